@@ -1,0 +1,33 @@
+"""Sizes past which input is refused. `docs/limits.md` lists them for users."""
+
+from typing import Annotated
+
+import msgspec
+
+MIB = 1024 * 1024
+
+MAX_PAYLOAD_BYTES = 32 * MIB
+"""The arguments of a call, its result, or the body of an outgoing request."""
+MAX_FRAME_BYTES = 256 * MIB
+"""All that a guest may send in one turn."""
+MAX_LAYER_BYTES = 8192 * MIB
+MAX_AGENT_ID_BYTES = 512
+MAX_KEY_LENGTH = 256
+MAX_LOG_BYTES_PER_INVOCATION = MIB
+
+Positive = Annotated[int, msgspec.Meta(gt=0, le=2**50)]
+
+
+class Limits(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """What one agent may use. Passing a limit kills its process."""
+
+    memory_bytes: Positive = 1024 * MIB
+    disk_bytes: Positive = 1024 * MIB
+    files: Positive = 100_000
+    threads: Positive = 256
+    cpu_seconds: Annotated[float, msgspec.Meta(gt=0)] = 120.0
+    """Processor time between two waits."""
+
+
+def format_bytes(size: float) -> str:
+    return f"{size / MIB:.4g} MiB"

@@ -1,0 +1,93 @@
+"""What goes into an agent (events) and what comes out of it (commands).
+
+Every effect has one shape: the agent sends `Start` with a number of its choosing, and gets
+`Answer`s under that number until one is the last or it sends `Cancel`. A new effect adds members
+to `Request` and `Reply`; the core does not change.
+"""
+
+from golem.protocol.base import Record
+from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest, NetworkFailure
+
+
+class Returned(Record, frozen=True):
+    json: bytes
+
+
+class Declined(Record, frozen=True):
+    """The method raised a `golem.Error`."""
+
+    type: str
+    message: str
+    fields_json: bytes
+    status: int
+
+
+class Raised(Record, frozen=True):
+    """Any other exception escaped the method."""
+
+    type: str
+    message: str
+    traceback: str
+
+    def essence(self) -> object:
+        return self.type, self.message
+
+
+class Rejected(Record, frozen=True):
+    """The arguments did not pass validation, so the method did not run."""
+
+    message: str
+
+
+Outcome = Returned | Declined | Raised | Rejected
+Request = Connect | HttpRequest
+Reply = Connected | HttpPart | NetworkFailure
+
+
+class Invoke(Record, frozen=True):
+    key: str
+    method: str
+    arguments_json: bytes
+
+
+class Answer(Record, frozen=True):
+    operation: int
+    reply: Reply
+    last: bool
+
+
+class Start(Record, frozen=True):
+    operation: int
+    request: Request
+    site: str = ""
+    """The line of user code that asked, as `file:line`."""
+
+    def essence(self) -> object:
+        return self.operation, self.request.essence()
+
+
+class Cancel(Record, frozen=True):
+    operation: int
+
+
+class Finish(Record, frozen=True):
+    """Ends the open invocation."""
+
+    outcome: Outcome
+    site: str = ""
+
+    def essence(self) -> object:
+        return self.outcome.essence()
+
+
+Event = Invoke | Answer
+Command = Start | Cancel | Finish
+
+
+class Choices(Record, frozen=True):
+    """What a guest decided from real time during a turn, and must decide again on replay."""
+
+    clock_steps: bytes = b""
+    """Pairs of little-endian 32-bit numbers: which read saw a step, and its milliseconds."""
+    collected: bool = False
+    """Whether the turn began with a collection of cyclic garbage."""

@@ -1,0 +1,1 @@
+"""What user code imports, inside the sandbox and outside it."""
