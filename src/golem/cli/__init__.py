@@ -1,0 +1,1 @@
+"""The `golem` command: a client of the REST API."""

@@ -1,0 +1,1 @@
+"""`golem demo`: an agent, a stand-in model, and a server that gets killed."""

@@ -1,0 +1,71 @@
+"""Builds a project and deploys it: shared by `deploy`, `dev`, `demo` and a first `agent invoke`."""
+
+from collections.abc import Iterable
+
+from golem.cli import terminal
+from golem.cli.api import Api, unless_missing
+from golem.cli.documents import Deployed
+from golem.cli.errors import Problem
+from golem.cli.project import checks
+from golem.cli.project.build import build
+from golem.cli.project.manifest import Project
+from golem.cli.signatures import constructor_text
+from golem.protocol.api import DeployRequest
+from golem.protocol.limits import MIB, format_bytes
+
+
+def existing_agents(api: Api) -> list[str]:
+    page = unless_missing(api.agents)
+    return [agent.agent_id for agent in page.agents] if page else []
+
+
+def deploy(
+    project: Project, api: Api, *, force: bool = False, delete: Iterable[str] = ()
+) -> Deployed:
+    """The agents in `delete` go only once the new code is known to work."""
+    with build(project, api.server(), terminal.progress, force=force) as built:
+        checks.require_agent_classes(project.manifest, built)
+        missing = {key: path for key, path in built.archives.items() if not api.has_layer(key)}
+        size = sum(path.stat().st_size for path in missing.values())
+        uploading = f", uploading {format_bytes(size)}" if size >= MIB else ""
+        with terminal.progress(f"Deploying {api.app}{uploading}"):
+            for digest, archive in missing.items():
+                api.put_layer(digest, archive)
+            deployment = api.deploy(DeployRequest(components=built.components))
+    defined = [kind.name for component in deployment.components for kind in component.agent_types]
+    try:
+        checks.require_agent_types(project.manifest, defined)
+    except Problem as problem:
+        raise Problem(f"{problem} The app is deployed without it.", problem.code) from None
+    return Deployed(
+        components=deployment.components,
+        app=api.app,
+        environment=api.environment,
+        url=api.connection.url,
+        deleted_agents=delete_agents(api, delete),
+    )
+
+
+def delete_agents(api: Api, agent_ids: Iterable[str]) -> list[str]:
+    deleted = []
+    for agent_id in agent_ids:
+        unless_missing(lambda: api.delete(agent_id))  # noqa: B023
+        deleted.append(agent_id)
+    return deleted
+
+
+def describe(deployed: Deployed) -> str:
+    lines = [f"Deployed {deployed.app} to {deployed.environment} at {deployed.url}"]
+    for component in deployed.components:
+        state = "new" if component.changed else "unchanged"
+        lines.append(f"  {component.name}: revision {component.revision} ({state})")
+        lines += [f"    {constructor_text(kind)}" for kind in component.agent_types]
+        lines += [f"    Note: {note}" for note in component.notes]
+    if deployed.deleted_agents:
+        lines.append(f"Agents deleted: {len(deployed.deleted_agents)}")
+    return "\n".join(lines)
+
+
+def has_older_agents(api: Api, deployed: Deployed) -> bool:
+    changed = any(component.changed for component in deployed.components)
+    return changed and not deployed.deleted_agents and bool(api.agents(count=1).agents)

@@ -1,0 +1,48 @@
+"""Shows published schemas as the Python signatures that they came from."""
+
+from golem.protocol.deployment import AgentType, JsonSchema, Method, Signature
+
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+
+
+def constructor_text(agent_type: AgentType) -> str:
+    return f"{agent_type.name}({_parameters(agent_type.constructor)})"
+
+
+def method_text(method: Method) -> str:
+    prefix = "async " if method.is_async else ""
+    return f"{prefix}{method.name}({_parameters(method.input)}) -> {_annotation(method.output)}"
+
+
+def _parameters(signature: Signature) -> str:
+    schemas = signature.schema.get("properties", {}).values()
+    return ", ".join(
+        f"{name}: {_annotation(schema)}"
+        + (f" = {schema['default']!r}" if "default" in schema else "")
+        for name, schema in zip(signature.parameters, schemas, strict=False)
+    )
+
+
+def _annotation(schema: JsonSchema) -> str:
+    match schema:
+        case {"$ref": str(reference)}:
+            return reference.rpartition("/")[2]
+        case {"anyOf": list(members)} | {"oneOf": list(members)}:
+            return " | ".join(map(_annotation, members))
+        case {"enum": list(values)}:
+            return f"Literal{values}"
+        case {"const": value}:
+            return f"Literal[{value!r}]"
+        case {"type": "array", "prefixItems": list(members)}:
+            return f"tuple[{', '.join(map(_annotation, members))}]"
+        case {"type": "array"}:
+            return f"list[{_annotation(schema.get('items', {}))}]"
+        case {"type": "object", "properties": _, "title": str(title)}:
+            return title
+        case {"type": "object", "additionalProperties": dict(values)}:
+            return f"dict[str, {_annotation(values)}]"
+        case {"type": "object"}:
+            return "dict"
+        case {"format": "base64url" | "binary"}:
+            return "bytes"
+    return _SCALARS.get(str(schema.get("type")), "Any")
