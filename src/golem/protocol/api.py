@@ -73,7 +73,7 @@ class Deployment(Document, frozen=True):
     components: list[DeployedComponent]
 
 
-class InvokeRequest(Document, frozen=True, forbid_unknown_fields=True):
+class InvokeRequest(Document, frozen=True, kw_only=True, forbid_unknown_fields=True):
     app_name: str
     env_name: str = DEFAULT_ENVIRONMENT
     agent_type_name: str
@@ -85,7 +85,7 @@ class InvokeRequest(Document, frozen=True, forbid_unknown_fields=True):
     idempotency_key: IdempotencyKey | None = None
 
 
-class InvokeResponse(Document, frozen=True):
+class InvokeResponse(Document, frozen=True, kw_only=True):
     result: msgspec.Raw = msgspec.Raw(b"null")
     """Plain JSON; null in `schedule` mode."""
     agent_id: str

@@ -53,6 +53,8 @@ class Signature(Document, frozen=True):
     """Names, in the order that positional arguments take."""
     schema: JsonSchema
     """Of the object that holds the arguments by name."""
+    is_plain: bool = False
+    """Every parameter is a bare `str`, `int` or `bool`, so each value has one spelling."""
 
 
 class Method(Document, frozen=True):

@@ -1,6 +1,8 @@
 """Requests and answers of the network effect."""
 
-from typing import Literal
+from typing import Any, Literal, Self
+
+import msgspec
 
 from golem.protocol.base import Record
 
@@ -38,6 +40,9 @@ class HttpRequest(Record, frozen=True):
 
     def essence(self) -> "HttpRequest":
         return HttpRequest(self.method, self.host, self.port, self.tls, self.target, self.body)
+
+    def completed_by(self, replayed: Any) -> Self:
+        return msgspec.structs.replace(self, headers=replayed.headers)
 
 
 class HttpHead(Record, frozen=True):

@@ -38,6 +38,8 @@ class Turn(Stamped, frozen=True):
     commands: list[Command]
     deadline: int | None
     """When the agent next wants a turn, on its monotonic clock."""
+    invocation: int
+    """The index at which the open invocation arrived."""
 
 
 class Retried(Stamped, frozen=True):
@@ -53,6 +55,8 @@ class Crashed(Stamped, frozen=True):
 
     reason: str
     next_at: int
+    counted: bool
+    """Whether it uses up a retry: not when it was simulated, or the machine's fault."""
 
 
 class Stopped(Stamped, frozen=True):

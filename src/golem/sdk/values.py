@@ -96,8 +96,11 @@ class Function:
         return Value(self._hints.get("return", Any))
 
     def signature(self) -> Signature:
+        names = list(self._signature.parameters)
         return Signature(
-            parameters=list(self._signature.parameters), schema=self._arguments.json_schema()
+            parameters=names,
+            schema=self._arguments.json_schema(),
+            is_plain=all(self._hints.get(name) in (str, int, bool) for name in names),
         )
 
     def dump_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:

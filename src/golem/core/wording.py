@@ -1,0 +1,98 @@
+"""One-line descriptions of commands, events and entries, for people."""
+
+from golem.protocol import oplog
+from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest
+from golem.protocol.turns import (
+    Cancel,
+    Command,
+    Event,
+    Invoke,
+    Outcome,
+    Raised,
+    Rejected,
+    Reply,
+    Request,
+    Returned,
+    Start,
+)
+
+_EXCERPT_BYTES = 120
+
+
+def excerpt(data: bytes, start: int = 0) -> str:
+    text = data[start : start + _EXCERPT_BYTES].decode(errors="replace")
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return f"{'...' if start else ''}{text}{'...' if len(data) > start + _EXCERPT_BYTES else ''}"
+
+
+def payload_of(command: Command) -> bytes:
+    """The part of a command that can be long."""
+    if isinstance(command, Start):
+        return getattr(command.request, "body", b"")
+    if isinstance(command, Cancel):
+        return b""
+    outcome = command.outcome
+    if isinstance(outcome, Returned):
+        return outcome.json
+    return outcome.message.encode() + getattr(outcome, "fields_json", b"").removeprefix(b"{}")
+
+
+def _request(request: Request) -> str:
+    match request:
+        case HttpRequest():
+            return f"{request.method} {request.url[:300]}"
+        case Connect():
+            return f"connect to {request.host}:{request.port}{' with TLS' if request.tls else ''}"
+
+
+def _outcome(outcome: Outcome) -> str:
+    if isinstance(outcome, Returned):
+        return "return"
+    if isinstance(outcome, Rejected):
+        return "reject the arguments:"
+    return f"{'raise' if isinstance(outcome, Raised) else 'decline with'} {outcome.type}:"
+
+
+def describe_command(command: Command, payload_from: int = 0) -> str:
+    if isinstance(command, Cancel):
+        return f"cancel #{command.operation}"
+    if isinstance(command, Start):
+        head = f"#{command.operation} {_request(command.request)}"
+    else:
+        head = _outcome(command.outcome)
+    return f"{head} {excerpt(payload_of(command), payload_from)}".rstrip()
+
+
+def _reply(reply: Reply) -> str:
+    if isinstance(reply, HttpPart):
+        return f"{reply.head.status if reply.head else 'more'}, {len(reply.body)} bytes"
+    return "connected" if isinstance(reply, Connected) else reply.message
+
+
+def describe_event(event: Event) -> str:
+    if isinstance(event, Invoke):
+        return f"invoke {event.method} {excerpt(event.arguments_json)}"
+    return f"answer to #{event.operation}: {_reply(event.reply)}"
+
+
+def describe_entry(entry: oplog.Entry) -> str:
+    match entry:
+        case oplog.Created():
+            parameters = excerpt(entry.parameters_json)
+            return f"{entry.agent_type} {parameters} on revision {entry.revision}"
+        case oplog.Arrived():
+            return describe_event(entry.event)
+        case oplog.Turn():
+            return "; ".join(map(describe_command, entry.commands[:20])) or "wait"
+        case oplog.Retried():
+            return f"#{entry.operation}: {entry.reason}"
+        case oplog.Crashed() | oplog.Stopped():
+            return entry.reason.partition("\n")[0]
+        case oplog.Resumed():
+            return "accepting the recorded history" if entry.accept_history else "by an operator"
+        case oplog.Suspended():
+            return "released its process"
+        case oplog.Denied():
+            return f"{entry.kind}: {entry.verb} {entry.resource}"
+        case oplog.Logged():
+            return f"{entry.stream}: {excerpt(entry.text.rstrip().encode())}"

@@ -1,0 +1,1 @@
+"""Durable storage for oplogs and revisions."""
