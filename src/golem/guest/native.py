@@ -1,0 +1,15 @@
+"""The preloaded library's side of the world: see `sandbox/preload/world.h`."""
+
+import ctypes
+
+SleepHook = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
+
+
+class _World(ctypes.Structure):
+    _fields_ = (("now_ns", ctypes.c_int64), ("seed", ctypes.c_uint8 * 32), ("sleep", SleepHook))
+
+
+_process = ctypes.PyDLL(None)
+world = _World.in_dll(_process, "golem_world")
+enter = _process.golem_enter
+type_modified = _process.PyType_Modified
