@@ -1,0 +1,286 @@
+"""Drives one agent: gives its process the turns that the state asks for, and journals them.
+
+Every change ends in `advance`, which looks at the state and does the one thing that is due. A
+crash, a suspension, an eviction and a restart all leave the agent with no process, and `_rebuild`
+is the only way back.
+"""
+
+import asyncio
+import logging
+import random
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from golem.core.authority import Access
+from golem.core.retry import DEFAULT_POLICY
+from golem.core.state import Plan, turn_entry
+from golem.host.component import Component
+from golem.host.config import ServerConfig
+from golem.host.errors import Refused
+from golem.host.invocations import Invocations, stop_notice
+from golem.host.journal import Journal, now
+from golem.host.logbook import Logbook
+from golem.host.operations import Effects, Operations
+from golem.host.replay import Diverged, Replay
+from golem.host.residency import Residency
+from golem.host.verification import Shadow
+from golem.protocol import wire
+from golem.protocol.oplog import Crashed, Resumed, Stopped, Suspended
+from golem.protocol.turns import Cancel, Finish, Start
+from golem.sandbox.process import Death, Process
+from golem.sandbox.zygote import SandboxFailed
+from golem.store.records import AgentRow, StorageError
+
+_WAIT_PER_REPLAY = 20
+"""A wait must be this many times the replay's length to be worth suspending for."""
+_BLAMELESS_RETRY_SECONDS = 1.0
+_LONGEST_TIMER_SECONDS = 60
+"""The loop's clock is not the wall clock, so a long wait looks at the time again."""
+
+log = logging.getLogger("golem")
+
+
+@dataclass(frozen=True)
+class Services:
+    config: ServerConfig
+    residency: Residency
+    effects: Effects
+    on_log_line: Callable[[AgentRow], None]
+    on_unusable: Callable[["Agent", Exception], None]
+
+
+class Agent:
+    def __init__(self, services: Services, journal: Journal, component: Component) -> None:
+        self.journal, self.state, self.component = journal, journal.state, component
+        self.name = journal.row.name
+        self.invocations = Invocations(journal)
+        self.process: Process | None = None
+        self.closed = False
+        self._services = services
+        self._card = component.allowance(journal.row.agent_type).card
+        self._logbook = Logbook(journal, lambda: services.on_log_line(journal.row))
+        self._operations = Operations(journal, services.effects, self._authorize, self.advance)
+        self._plan: Plan | None = None
+        self._rebuilding: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._shadow: Shadow | None = None
+        self._turn_began = self._replay_seconds = 0.0
+
+    def advance(self) -> None:
+        if self._plan is not None or self._rebuilding is not None or self.closed:
+            return
+        self._cancel_timer()
+        due = self.state.due_at(operations_lost=self.process is None and self._operations.are_lost)
+        if due is None:
+            return
+        seconds = (due - now()) / 1e9
+        if seconds > 0:
+            self._suspend_for(seconds)
+            delay = min(max(seconds, 0.001), _LONGEST_TIMER_SECONDS)
+            self._timer = asyncio.get_running_loop().call_later(delay, self.advance)
+        elif self.process is None:
+            self._rebuilding = asyncio.create_task(self._rebuild())
+        else:
+            self._begin_turn(self.process)
+
+    def _cancel_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _suspend_for(self, seconds: float) -> None:
+        worthwhile = max(
+            self._services.config.suspend_after, self._replay_seconds * _WAIT_PER_REPLAY
+        )
+        if self.process is not None and seconds >= worthwhile and not self.state.operations:
+            self.journal.append(Suspended(now()))
+            self._release_process()
+
+    def _begin_turn(self, process: Process, *, after_downtime: bool = False) -> None:
+        if not self.state.is_open:
+            self._logbook.begin_invocation()
+        self._plan = plan = self.state.plan(now(), after_downtime=after_downtime)
+        self._turn_began = time.monotonic()
+        self._services.residency.used(self)
+        process.ask(wire.Wake(plan.at, plan.paused, plan.events, None))
+
+    def received(self, message: wire.FromGuest) -> None:
+        assert self.process is not None
+        if isinstance(message, wire.Output):
+            self._logbook.printed(message.stream, message.text)
+        elif not isinstance(message, wire.Rest) or self._plan is None:
+            self.process.kill("It spoke out of turn.")
+        elif objection := self.state.objection_to(message):
+            self.process.kill(objection)
+        else:
+            self._end_turn(self._plan, message)
+
+    def _end_turn(self, plan: Plan, rest: wire.Rest) -> None:
+        self._plan = None
+        self._replay_seconds += time.monotonic() - self._turn_began
+        finish = rest.commands[-1] if rest.commands else None
+        if isinstance(finish, Finish):
+            call, outcome = self.state.first.call, self._logbook.with_advice(finish.outcome)
+            if outcome is not finish.outcome:
+                rest.commands[-1] = msgspec.structs.replace(finish, outcome=outcome)
+            self.journal.append(turn_entry(plan, rest), call.key)
+            self.invocations.finished(call, outcome)
+        else:
+            self.journal.append(turn_entry(plan, rest))
+        for command in rest.commands:
+            if isinstance(command, Start):
+                self._operations.start(command.operation, command.request)
+            elif isinstance(command, Cancel):
+                self._operations.cancel(command.operation)
+        self._operations.mailbox_emptied.set()
+        if self._shadow is not None:
+            self._shadow.turn_ended()
+        self.advance()
+
+    def _authorize(self, access: Access) -> bool:
+        if not (allowed := self._card.allows(access)):
+            self._logbook.denied(access)
+        return allowed
+
+    async def _rebuild(self) -> None:
+        replay = Replay(self.journal, self.component)
+        try:
+            await self._services.residency.admit(self)
+            await replay.start()
+            began = time.monotonic()
+            await replay.catch_up()
+        except asyncio.CancelledError:
+            replay.release()
+            raise
+        except Exception as failure:
+            replay.release()
+            self._rebuilding = None
+            self._rebuild_failed(failure)
+        else:
+            self._rebuilding, self._replay_seconds = None, time.monotonic() - began
+            self._go_live(replay)
+
+    def _rebuild_failed(self, failure: Exception) -> None:
+        if isinstance(failure, SandboxFailed):
+            self.died(failure.death)
+        elif isinstance(failure, Diverged):
+            way_out = (
+                f"`{self._command('resume --accept-history')}` goes on with the recorded answers"
+                if failure.divergence.same_shape
+                else f"The recorded answers no longer fit. `{self._command('resume')}` tries again"
+            )
+            self._stop("diverged", f"{failure}\nIts history is untouched. {way_out}")
+        else:
+            if not isinstance(failure, StorageError):
+                log.error("%s could not be rebuilt", self.name, exc_info=failure)
+            self._services.on_unusable(self, failure)
+
+    def _go_live(self, replay: Replay) -> None:
+        self.process = process = replay.process
+        process.hand_to(self)
+        process.caller.leeway, process.caller.grants.on_denied = 1, self._logbook.denied
+        for number, operation in self.state.operations.items():
+            self._operations.start(
+                number, operation.request.completed_by(replay.open_requests[number])
+            )
+        if self._services.config.verify:
+            self._shadow = Shadow(self.journal, self.component, self._warn)
+        if self.state.is_mid_request:
+            self._begin_turn(process, after_downtime=True)
+        self.advance()
+
+    def _warn(self, text: str) -> None:
+        log.warning("%s: %s", self.name, text)
+        if not self.closed:
+            self._logbook.note(text)
+
+    def _release_process(self) -> None:
+        self._cancel_timer()
+        if self.process is not None:
+            self.process.release()
+        if self._rebuilding is not None:
+            self._rebuilding.cancel()
+        if self._shadow is not None:
+            self._shadow.finish()
+        self.process = self._rebuilding = self._plan = None
+        self._services.residency.left(self)
+
+    def died(self, death: Death) -> None:
+        self._release_process()
+        if not self.state.queue:
+            self._logbook.note(f"Its process died while it was idle. {death.reason}")
+            return
+        delay = DEFAULT_POLICY.delay(self.state.crashes, random.random())
+        if death.blameless:
+            self._crashed(death.reason, _BLAMELESS_RETRY_SECONDS, counted=False)
+        elif delay is not None:
+            self._crashed(death.reason, delay, counted=True)
+        else:
+            self._stop(
+                "failed",
+                f"It died {self.state.crashes + 1} times in a row at the same point. "
+                f"{death.reason}\n`{self._command('resume')}` tries again",
+            )
+
+    def _crashed(self, reason: str, delay: float, *, counted: bool) -> None:
+        self.journal.append(Crashed(now(), reason, now() + int(delay * 1e9), counted))
+        self._services.on_log_line(self.journal.row)
+        self.advance()
+
+    def _command(self, words: str) -> str:
+        return f"golem agent {words} {shlex.quote(self.name)}"
+
+    def _stop(self, cause: Literal["failed", "diverged"], reason: str) -> None:
+        self._release_process()
+        self._operations.abandon()
+        stopped = Stopped(now(), cause, f"{reason}, and `{self._command('delete')}` starts afresh.")
+        self.journal.append(stopped)
+        self._services.on_log_line(self.journal.row)
+        notice = stop_notice(self.name, stopped)
+        log.warning("%s", notice)
+        self.journal.store.when_synced(lambda error: self.invocations.fail(error or notice))
+
+    def simulate_crash(self) -> None:
+        self._release_process()
+        self._crashed("A crash was simulated.", 0, counted=False)
+
+    def resume(self, *, accept_history: bool) -> None:
+        if not self.state.stopped:
+            raise Refused(
+                f"{self.name} is {self.state.status}, so there is nothing to resume.", "CONFLICT"
+            )
+        self.journal.append(Resumed(now(), accept_history))
+        self.advance()
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.process.memory_bytes if self.process else 0
+
+    def evict(self, *, only_if_idle: bool) -> bool:
+        is_busy = self._plan is not None or self.state.is_mid_request
+        if self.process is None or is_busy or (only_if_idle and self.state.queue):
+            return False
+        self._release_process()
+        self.advance()
+        return True
+
+    def is_dormant(self, until: int) -> bool:
+        """Whether the store alone can stand in for it: nothing runs, waits or is due by then."""
+        wake_at = self.journal.row.wake_at
+        is_active = (
+            self.process or self._rebuilding or self._operations.running or self.invocations.waiting
+        )
+        is_due = wake_at is not None and wake_at <= until
+        return not (is_active or is_due or self.journal.store.is_unsynced(self.journal.row.id))
+
+    def close(self, error: Exception) -> None:
+        """Ends this object's part. Whoever waits for a result gets `error`."""
+        self.closed = True
+        self._release_process()
+        self._operations.abandon()
+        self.invocations.fail(error)

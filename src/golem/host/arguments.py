@@ -1,0 +1,73 @@
+"""Checks a call against the published schema, before anything is journaled."""
+
+import textwrap
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+
+from golem.host.errors import Refused
+from golem.protocol.deployment import Signature
+from golem.protocol.ids import suggest
+
+_PLAIN_TYPES = {"string": str, "integer": int, "boolean": bool}
+_MAX_PROBLEM_LENGTH = 300
+
+
+def _fetch_nothing(uri: str) -> Any:
+    raise LookupError(f"a schema may not refer to {uri}")
+
+
+class Parameters:
+    def __init__(self, owner: str, signature: Signature) -> None:
+        self._owner, self._signature = owner, signature
+        self.names = signature.parameters
+        self._plain_types: dict[str, type | None] | None = None
+        if signature.is_plain:
+            properties = signature.schema.get("properties", {})
+            self._plain_types = {
+                name: _PLAIN_TYPES.get(properties.get(name, {}).get("type")) for name in self.names
+            }
+
+    @cached_property
+    def validator(self) -> jsonschema_rs.Validator:
+        """The schema comes from user code: it may fetch nothing, and matches in linear time."""
+        return jsonschema_rs.Draft202012Validator(
+            self._signature.schema,
+            retriever=_fetch_nothing,
+            validate_formats=False,
+            pattern_options=jsonschema_rs.RegexOptions(),
+        )
+
+    def refuse(self, problem: str) -> Refused:
+        return Refused(
+            f"Invalid arguments for {self._owner}({', '.join(self.names)}): {problem}",
+            "INVALID_ARGUMENTS",
+        )
+
+    def by_name(self, positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+        if len(positional) > len(self.names):
+            raise self.refuse(f"it takes {len(self.names)}, and {len(positional)} were given.")
+        arguments = dict(zip(self.names, positional, strict=False))
+        if twice := arguments.keys() & named.keys():
+            raise self.refuse(f"{min(twice)!r} was given twice.")
+        return arguments | named
+
+    def are_plain(self, arguments: dict[str, Any]) -> bool:
+        """Whether they are all present, each in its only spelling."""
+        return {name: type(value) for name, value in arguments.items()} == self._plain_types
+
+    def check(self, arguments: dict[str, Any]) -> None:
+        try:
+            if self.validator.is_valid(arguments):
+                return
+            error = next(self.validator.iter_errors(arguments))
+        except ValueError as unreadable:
+            raise self.refuse(f"{unreadable}.") from None
+        for name in arguments.keys() - set(self.names):
+            raise self.refuse(f"there is no parameter {name[:80]!r}. {suggest(name, self.names)}")
+        message = error.message
+        if len(message) > _MAX_PROBLEM_LENGTH:  # It begins with the value, and ends with the rule.
+            message = f"{message[:100]}... {message[-150:]}"
+        place = textwrap.shorten(".".join(map(str, error.instance_path)), _MAX_PROBLEM_LENGTH)
+        raise self.refuse(f"{place}: {message}." if place else f"{message}.")

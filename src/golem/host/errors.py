@@ -1,0 +1,11 @@
+"""How the host says no."""
+
+from golem.protocol.api import ErrorCode
+
+
+class Refused(Exception):
+    """The message says what happened and what to do next."""
+
+    def __init__(self, message: str, code: ErrorCode = "BAD_REQUEST") -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code

@@ -1,0 +1,120 @@
+"""Agents that need only the standard library and pydantic."""
+
+import ast
+import asyncio
+import datetime
+import inspect
+import linecache
+from typing import Annotated, Any
+
+import pydantic
+
+import golem
+
+
+class Line(pydantic.BaseModel):
+    sku: str
+    count: Annotated[int, pydantic.Field(ge=1)]
+
+    @pydantic.field_validator("sku")
+    @classmethod
+    def upper_case(cls, sku):
+        if not sku.isupper():
+            raise ValueError("must be in upper case")
+        return sku
+
+
+class OutOfStock(golem.Error, status=409):
+    sku: str
+    back_on: datetime.date
+
+
+@golem.agent
+class Counter:
+    """Counts."""
+
+    def __init__(self, name: str) -> None:
+        self.count = 0
+
+    def add(self, by: int = 1) -> int:
+        self.count += by
+        return self.count
+
+    async def add_later(self, by: int, seconds: float) -> int:
+        await asyncio.sleep(seconds)
+        return self.add(by)
+
+    def order(self, lines: list[Line]) -> Line:
+        self.count += 1
+        if lines[0].sku == "GONE":
+            raise OutOfStock(sku="GONE", back_on=datetime.date(2030, 1, 2))
+        return lines[0]
+
+    def divide(self, by: int) -> float:
+        self.count += 1
+        return 1 / by
+
+    def misreport(self) -> int:
+        return "many"
+
+    def echo(self, text: str, times: int = 1) -> str:
+        return text * times
+
+    def reverse(self, data: bytes) -> bytes:
+        return data[::-1]
+
+    def _private(self) -> int:
+        return -1
+
+
+@golem.agent
+class Booking:
+    def __init__(self, day: datetime.date, price: float = 1.0) -> None:
+        self.calls, self.day = 0, day
+
+    def touch(self) -> tuple[str, int]:
+        self.calls += 1
+        return self.day.strftime("%A"), self.calls
+
+
+@golem.agent
+class Stillborn:
+    def __init__(self) -> None:
+        raise RuntimeError("no licence key")
+
+    def ping(self) -> None: ...
+
+
+@golem.agent
+class Script:
+    """Runs a test's own code, so that it can stand beside its assertions."""
+
+    def __init__(self, name: str) -> None:
+        self.names: dict[str, Any] = {"golem": golem, "__name__": "script"}
+
+    def _compile(self, code, given):
+        """The value of the last expression is the result."""
+        tree = ast.parse(code := inspect.cleandoc(code))
+        if isinstance(last := tree.body[-1], ast.Expr):
+            tree.body[-1] = ast.copy_location(
+                ast.Assign([ast.Name("_", ast.Store())], last.value), last
+            )
+        self.names.update(given, _=None)
+        path = __file__.replace("agents", "script")
+        linecache.cache[path] = len(code), None, code.splitlines(keepends=True), path
+        return compile(
+            ast.fix_missing_locations(tree), path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        )
+
+    def run(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
+        eval(self._compile(code, given), self.names)
+        return self.names["_"]
+
+    async def run_async(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
+        await eval(self._compile(code, given), self.names)
+        return self.names["_"]
+
+
+@golem.agent
+class Limited(Script):
+    pass

@@ -1,0 +1,1 @@
+"""Real servers and stand-ins for the internet, shared by the tests."""
