@@ -51,6 +51,7 @@ class _Echo:
         self._next = next_index(api, agent_id)
         self._lock = threading.Lock()
         self._stopped = False
+        self._mid_line = False
 
     def follow(self) -> None:
         with suppress(CallFailed, OSError):  # Whatever is wrong, the call itself reports it.
@@ -59,7 +60,7 @@ class _Echo:
                     if self._stopped:
                         return
                     self._next = line.index + 1
-                    _print(line.text)
+                    self._print(line.text)
 
     def stop(self) -> bool:
         with self._lock:
@@ -74,8 +75,10 @@ class _Echo:
             for page in self._api.oplog(self._agent_id, self._next):
                 for entry in page.entries:
                     if entry.kind == "logged":
-                        _print(entry.details["text"])
+                        self._print(entry.details["text"])
+        if self._mid_line:
+            self._print("\n")
 
-
-def _print(text: str) -> None:
-    terminal.write(text.removesuffix("\n"), sys.stderr)
+    def _print(self, text: str) -> None:
+        terminal.write(text, sys.stderr, end="")
+        self._mid_line = not text.endswith("\n")

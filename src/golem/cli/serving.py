@@ -90,7 +90,7 @@ def serve(
     """Blocks until SIGINT or SIGTERM. `then` is called once the server is ready."""
     require_linux()
     from golem.cli.project.cache import write_atomically
-    from golem.gateway import server
+    from golem.gateway.server import serve as run_server
     from golem.host.errors import Refused
 
     config, ports_file = _configure(session, options, default_data_dir, verify)
@@ -118,7 +118,7 @@ def serve(
 
     with ExitStack() as cleanup:
         try:
-            server.serve(config, on_ready)
+            run_server(config, on_ready)
         except Refused as refusal:
             raise Problem(str(refusal), "SERVER_REFUSED") from None
 

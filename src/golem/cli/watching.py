@@ -2,6 +2,8 @@
 
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,8 +11,9 @@ import watchfiles
 
 from golem.cli import deploying, terminal
 from golem.cli.api import Api
-from golem.cli.errors import explain
+from golem.cli.errors import Problem, explain
 from golem.cli.project.build import source_filter
+from golem.cli.project.folders import walk
 from golem.cli.project.manifest import Project
 from golem.cli.session import Session
 from golem.protocol.api import DEFAULT_ENVIRONMENT
@@ -19,83 +22,98 @@ from golem.sdk.rest import Connection
 _WAKE_MILLISECONDS = 100
 _BUILD_INPUTS = ("pyproject.toml", "requirements.txt", "uv.lock")
 
+Watched = dict[Path, Callable[[Path], bool]]
+"""Folders, each with a test of whether a change directly inside it matters."""
+
 
 class Redeployer:
-    def __init__(
-        self, session: Session, connection: Connection, data_dir: Path, delete_agents: bool
-    ) -> None:
+    def __init__(self, session: Session, connection: Connection, delete_agents: bool) -> None:
         self._session = session
         self._connection = connection
-        self._data_dir = data_dir
         self._delete_agents = delete_agents
         self._project = session.project
+        self._is_deployed = False
 
     def run(self, stop: threading.Event) -> None:
         try:
             while not stop.is_set():
-                self._watch(stop)
+                with suppress(FileNotFoundError):  # A folder went before it could be watched.
+                    self._watch(stop)
         except Exception as error:
             terminal.note(f"No longer watching for changes. {explain(error)[1]}")
 
     def _watch(self, stop: threading.Event) -> None:
-        """Returns when the manifest names other folders to watch."""
-        roots = self._roots()
+        """Returns when the set of folders to watch has changed."""
+        watched = _folders_to_watch(self._project)
+        # Not recursive, which would take in virtualenvs and the server's busy data folder.
         batches = watchfiles.watch(
-            *roots,
+            *watched,
+            recursive=False,
             watch_filter=None,
             stop_event=stop,
             rust_timeout=_WAKE_MILLISECONDS,
             yield_on_timeout=True,
-            ignore_permission_denied=True,
         )
         # The first deploy waits for the watcher, so that a save during it is not missed.
         for count, changes in enumerate(batches):
-            if count == 0 or any(self._matters(Path(path), roots) for _, path in changes):
-                self._deploy()
-                if self._roots() != roots:
+            paths = [Path(path) for _, path in changes]
+            if count == 0 or any(p.parent in watched and watched[p.parent](p) for p in paths):
+                self._deploy(stop)
+                was_replaced = any(path in watched for path in paths)
+                if was_replaced or _folders_to_watch(self._project).keys() != watched.keys():
                     return
 
-    def _deploy(self) -> None:
+    def _deploy(self, stop: threading.Event) -> None:
         output = self._session.output
+        was_deployed, self._is_deployed = self._is_deployed, False
         try:
             self._project = Project.load(self._project.path)
-            manifest = self._project.manifest
-            name, environment = manifest.environment(self._session.chosen_environment)
-            # Another terminal's commands would go to a remote default, so leave that name to it.
-            if environment.server != "local" and not self._session.chosen_environment:
-                name = DEFAULT_ENVIRONMENT
-            api = Api(self._connection, str(manifest.app), name)
+            api = Api(self._connection, str(self._project.manifest.app), self._environment())
             deployed = deploying.deploy(self._project, api)
-            if self._delete_agents and any(each.changed for each in deployed.components):
+            changed = any(component.changed for component in deployed.components)
+            if changed and self._delete_agents:
                 deleted = deploying.delete_agents(api, deploying.existing_agents(api))
                 deployed = msgspec.structs.replace(deployed, deleted_agents=deleted)
-            output.show(deployed, deploying.describe(deployed))
+            if changed or not was_deployed:
+                output.show(deployed, deploying.describe(deployed))
             if deploying.has_older_agents(api, deployed):
                 terminal.note(
                     "Existing agents stay on their revision. Call a new one, or run "
                     "`golem dev --redeploy-agents` to delete them on each save."
                 )
+            self._is_deployed = True
         except Exception as error:
             failure, text = explain(error)
-            output.show(failure, f"Error: {text}\nSave again to retry.", sys.stderr)
+            if not stop.is_set():
+                output.show(failure, f"Error: {text}\nSave again to retry.", sys.stderr)
 
-    def _seeds(self) -> list[Path]:
-        manifest = self._project.manifest
-        levels = [*manifest.components.values(), *manifest.agents.values()]
-        return [self._project.resolve(file.source_path) for each in levels for file in each.files]
+    def _environment(self) -> str:
+        """The one that commands in another terminal will look for on this server."""
+        chosen = self._session.chosen_environment
+        name, environment = self._project.manifest.environment(chosen)
+        return name if chosen or environment.server == "local" else DEFAULT_ENVIRONMENT
 
-    def _roots(self) -> list[Path]:
-        project = self._project
-        folders = [project.resolve(c.dir or ".") for c in project.manifest.components.values()]
-        outside = {p for p in folders + self._seeds() if not p.is_relative_to(project.root)}
-        return [project.root, *sorted(filter(Path.exists, outside))]
 
-    def _matters(self, path: Path, roots: list[Path]) -> bool:
-        if path.is_relative_to(self._data_dir):
-            return False
-        if path == self._project.path or any(map(path.is_relative_to, self._seeds())):
-            return True
-        root = next(filter(path.is_relative_to, roots), path)
-        is_source = source_filter(self._project, root)
-        folders = [parent for parent in path.parents if root in parent.parents]
-        return all(map(is_source, folders)) and (path.name in _BUILD_INPUTS or is_source(path))
+def _folders_to_watch(project: Project) -> Watched:
+    manifest = project.manifest
+    levels = [*manifest.components.values(), *manifest.agents.values()]
+    seeds = {project.resolve(file.source_path) for level in levels for file in level.files}
+    sources = {project.resolve(component.dir or ".") for component in manifest.components.values()}
+    named = {project.path, *seeds, *sources}
+
+    def is_named(path: Path) -> bool:
+        return path in named or path.name in _BUILD_INPUTS
+
+    watched: Watched = {path.parent: is_named for path in named - {project.root}}
+
+    def watch_tree(root: Path, keep: Callable[[Path], bool]) -> None:
+        # What is wrong with the tree, the deploy reports.
+        with suppress(Problem, OSError):
+            watched[root] = matters = lambda path: is_named(path) or keep(path)
+            watched.update((path, matters) for _, path in walk(root, keep) if path.is_dir())
+
+    for folder in sources:
+        watch_tree(folder, source_filter(project, folder))
+    for folder in seeds:
+        watch_tree(folder, lambda _: True)
+    return {folder: matters for folder, matters in watched.items() if folder.is_dir()}

@@ -7,6 +7,7 @@ import typer
 from msgspec.structs import asdict
 
 from golem.cli import documents, logs, terminal
+from golem.cli.commands.agent_type import find_type
 from golem.cli.errors import Problem
 from golem.cli.session import Session
 from golem.protocol.api import ResumeRequest, Status
@@ -26,7 +27,10 @@ def list_agents(
     """List the app's agents."""
     if status and status.capitalize() not in (known := typing.get_args(Status)):
         raise Problem(f"There is no status {status!r}. {suggest(status, known)}")
-    page = session.api().agents(agent_type, status and status.capitalize(), scan_cursor, max_count)
+    api = session.api()
+    page = api.agents(agent_type, status and status.capitalize(), scan_cursor, max_count)
+    if agent_type and not page.agents:
+        find_type(api.agent_types(), agent_type)  # None at all may mean a misspelling.
     session.output.show_table(
         documents.Agents(**asdict(page)),
         ["AGENT", "STATUS", "COMPONENT", "REVISION", "CREATED"],

@@ -30,9 +30,8 @@ def dev(
     threads = []
 
     def start(server: Serving) -> None:
-        data_dir = Path(server.data_dir)
-        connection = Connection(server.url, local_server.read_token(data_dir), retry_for=0)
-        redeployer = Redeployer(session, connection, data_dir, redeploy_agents)
+        token = local_server.read_token(Path(server.data_dir))
+        redeployer = Redeployer(session, Connection(server.url, token), redeploy_agents)
         threads.append(threading.Thread(target=redeployer.run, args=[stop], daemon=True))
         threads[0].start()
 

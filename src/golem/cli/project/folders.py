@@ -59,7 +59,7 @@ class SourceFilter:
                 self._top = parent
 
     def __call__(self, path: Path) -> bool:
-        slash = "/" if path.is_dir() else ""
+        slash = "/" if os.path.isdir(path) else ""
         if path in self._leave_out or _NEVER_SOURCE.match_file(path.name + slash):
             return False
         if slash and any(
