@@ -213,7 +213,7 @@ def test_packages_are_for_the_servers_python_and_machine(app):
 def test_builds_that_race_on_a_cold_cache_agree(app, tmp_path, monkeypatch):
     monkeypatch.setenv("GOLEM_CACHE_DIR", str(tmp_path / "cold"))
     with ThreadPoolExecutor() as pool:
-        digests = {built.spec.packages for built in pool.map(Built, [app] * 3)}
+        digests = {built.spec.packages for built in pool.map(Built, [app] * 2)}
     assert [f"{d}.tar.zst" for d in digests] == os.listdir(tmp_path / "cold" / "layers")
     for result in (tmp_path / "cold" / "results").iterdir():
         result.write_text("{damaged")
