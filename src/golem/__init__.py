@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from golem.sdk.agents import agent
+from golem.sdk.effects import effect
 from golem.sdk.errors import (
     AgentStopped,
     CallFailed,
@@ -45,4 +46,5 @@ __all__ = [
     "ServerUnreachable",
     "Unsupported",
     "agent",
+    "effect",
 ]

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from golem.cli import terminal
 from golem.cli.api import Api, unless_missing
 from golem.cli.documents import Deployed
-from golem.cli.errors import Problem
-from golem.cli.project import checks
 from golem.cli.project.build import build
 from golem.cli.project.manifest import Project
 from golem.cli.signatures import constructor_text
 from golem.protocol.api import DeployRequest
+from golem.protocol.deployment import no_such_agent_type
 from golem.protocol.limits import MIB, format_bytes
+from golem.sdk.errors import CallFailed
 
 
 def existing_agents(api: Api) -> list[str]:
@@ -24,19 +24,19 @@ def deploy(
 ) -> Deployed:
     """The agents in `delete` go only once the new code is known to work."""
     with build(project, api.server(), terminal.progress, force=force) as built:
-        checks.require_agent_classes(project.manifest, built)
         missing = {key: path for key, path in built.archives.items() if not api.has_layer(key)}
         size = sum(path.stat().st_size for path in missing.values())
         uploading = f", uploading {format_bytes(size)}" if size >= MIB else ""
         with terminal.progress(f"Deploying {api.app}{uploading}"):
             for digest, archive in missing.items():
                 api.put_layer(digest, archive)
-            deployment = api.deploy(DeployRequest(components=built.components))
-    defined = [kind.name for component in deployment.components for kind in component.agent_types]
-    try:
-        checks.require_agent_types(project.manifest, defined)
-    except Problem as problem:
-        raise Problem(f"{problem} The app is deployed without it.", problem.code) from None
+            try:
+                deployment = api.deploy(DeployRequest(components=built.components))
+            except CallFailed as refusal:
+                for name in project.manifest.agents:  # Only here is the line known.
+                    if refusal.message.startswith(no_such_agent_type(name)):
+                        raise name.place.mistake(refusal.message) from None
+                raise
     return Deployed(
         components=deployment.components,
         app=api.app,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from golem.protocol.deployment import SeedFile
@@ -23,17 +22,28 @@ class Card:
 
     kinds: frozenset[Kind]
     vetoes: frozenset[Access] = frozenset()
+    writable_folders: tuple[str, ...] = ("",)
 
     def allows(self, access: Access) -> bool:
+        if access.verb in ("write", "delete") and not any(
+            access.resource.startswith(f"{folder}/") for folder in self.writable_folders
+        ):
+            return False
         return access.kind in self.kinds and access not in self.vetoes
 
 
-def default_card(seeded: Iterable[SeedFile]) -> Card:
-    """The agent's own disk and any network destination. Read-only files stay where they are."""
+def without_writing_to(files: Iterable[str]) -> frozenset[Access]:
+    """Vetoes that keep files as they are, and where they are."""
     vetoes = set()
-    for file in seeded:
-        if not file.writable:
-            path = PurePosixPath(file.target)
-            vetoes.add(Access("filesystem", "write", str(path)))
-            vetoes.update(Access("filesystem", "delete", str(p)) for p in (path, *path.parents))
-    return Card(frozenset({"filesystem", "network"}), frozenset(vetoes))
+    for path in files:
+        vetoes.add(Access("filesystem", "write", path))
+        while path and (veto := Access("filesystem", "delete", path)) not in vetoes:
+            vetoes.add(veto)
+            path = path.rpartition("/")[0]
+    return frozenset(vetoes)
+
+
+def default_card(seeded: Iterable[SeedFile]) -> Card:
+    """The agent's own disk and any network destination."""
+    vetoes = without_writing_to(file.target for file in seeded if not file.writable)
+    return Card(frozenset({"filesystem", "network"}), vetoes)

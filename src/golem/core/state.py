@@ -33,6 +33,7 @@ from golem.protocol.turns import (
     Event,
     Finish,
     Invoke,
+    Outcome,
     Request,
     Returned,
     Start,
@@ -204,7 +205,7 @@ class AgentState:
                     return "It used an operation's number twice."
                 last, count = command.operation, count + 1
             elif isinstance(command, Finish):
-                if command is not rest.commands[-1] or not _is_well_formed(command):
+                if command is not rest.commands[-1] or not is_well_formed(command.outcome):
                     return "It ended its invocation improperly."
             else:
                 count -= 1
@@ -234,13 +235,13 @@ _any_json = msgspec.json.Decoder(msgspec.Raw)
 _any_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def _is_well_formed(finish: Finish) -> bool:
+def is_well_formed(outcome: Outcome) -> bool:
     try:
-        if isinstance(finish.outcome, Returned):
-            _any_json.decode(finish.outcome.json)
-        elif isinstance(finish.outcome, Declined):
-            _any_object.decode(finish.outcome.fields_json)
-            return 400 <= finish.outcome.status <= 599
+        if isinstance(outcome, Returned):
+            _any_json.decode(outcome.json)
+        elif isinstance(outcome, Declined):
+            _any_object.decode(outcome.fields_json)
+            return 400 <= outcome.status <= 599
     except (ValueError, RecursionError):
         return False
     return True

@@ -5,7 +5,9 @@ from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest
 from golem.protocol.turns import (
     Cancel,
     Command,
+    Completed,
     Event,
+    Finish,
     Invoke,
     Outcome,
     Raised,
@@ -13,6 +15,7 @@ from golem.protocol.turns import (
     Reply,
     Request,
     Returned,
+    RunEffect,
     Start,
 )
 
@@ -28,7 +31,7 @@ def excerpt(data: bytes, start: int = 0) -> str:
 def payload_of(command: Command) -> bytes:
     """The part of a command that can be long."""
     if isinstance(command, Start):
-        return getattr(command.request, "body", b"")
+        return getattr(command.request, "body", getattr(command.request, "arguments_json", b""))
     if isinstance(command, Cancel):
         return b""
     outcome = command.outcome
@@ -41,6 +44,8 @@ def _request(request: Request) -> str:
     match request:
         case HttpRequest():
             return f"{request.method} {request.url[:300]}"
+        case RunEffect():
+            return f"run the effect {request.name}"
         case Connect():
             return f"connect to {request.host}:{request.port}{' with TLS' if request.tls else ''}"
 
@@ -66,6 +71,8 @@ def describe_command(command: Command, payload_from: int = 0) -> str:
 def _reply(reply: Reply) -> str:
     if isinstance(reply, HttpPart):
         return f"{reply.head.status if reply.head else 'more'}, {len(reply.body)} bytes"
+    if isinstance(reply, Completed):
+        return describe_command(Finish(reply.outcome))
     return "connected" if isinstance(reply, Connected) else reply.message
 
 

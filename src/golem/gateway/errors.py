@@ -46,10 +46,12 @@ def for_outcome(outcome: Declined | Raised | Rejected) -> Response:
             code="AGENT_ERROR", error=outcome.message, type=outcome.type, fields=fields
         )
         return _respond(body, outcome.status)
-    error = f"{outcome.type}: {outcome.message}".removesuffix(": ")
     return _respond(
         ErrorBody(
-            code="INVOCATION_FAILED", error=error, type=outcome.type, traceback=outcome.traceback
+            code="INVOCATION_FAILED",
+            error=outcome.summary,
+            type=outcome.type,
+            traceback=outcome.traceback,
         )
     )
 

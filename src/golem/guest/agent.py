@@ -6,15 +6,23 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import pydantic
 
-from golem.guest import channel, entropy, failures, scheduler, turns
-from golem.protocol.limits import MAX_PAYLOAD_BYTES, format_bytes
-from golem.protocol.turns import Finish, Invoke, Outcome, Rejected, Returned
+from golem.guest import channel, entropy, failures, results, scheduler, turns
+from golem.protocol.turns import Finish, Invoke, Outcome, Rejected
+from golem.sdk import bridge
 from golem.sdk.agents import Definition
 from golem.sdk.errors import Deadlock
 from golem.sdk.values import explain
 
 if TYPE_CHECKING:
     import asyncio
+
+
+class _Host:
+    start, cancel, wait = (
+        staticmethod(turns.start),
+        staticmethod(turns.cancel),
+        staticmethod(scheduler.wait),
+    )
 
 
 class Agent:
@@ -29,6 +37,7 @@ class Agent:
         turns.hosted = True
         scheduler.wait(lambda: turns.invocation)
         self._definition = self._load()
+        bridge.host = _Host()
         number = 0
         while True:
             scheduler.wait(lambda: turns.invocation)
@@ -66,20 +75,7 @@ class Agent:
             value = getattr(self._instance, call.method)(*args, **kwargs)
             if function.is_async and inspect.isawaitable(value):
                 value = self._await(value)
-            try:
-                json = function.result.dump(value)
-            except ValueError as error:
-                problem = explain(error) if isinstance(error, pydantic.ValidationError) else error
-                raise TypeError(
-                    f"{function.name} returned a {type(value).__name__} that does not fit its "
-                    f"return annotation or has no JSON form ({problem})."
-                ) from None
-            if len(json) > MAX_PAYLOAD_BYTES:
-                raise ValueError(
-                    f"{function.name} returned {format_bytes(len(json))}, and the limit is "
-                    f"{format_bytes(MAX_PAYLOAD_BYTES)}. Return it in parts."
-                )
-            return Returned(json)
+            return results.returned(function, value)
         except MemoryError as error:
             channel.abort(f"It ran out of memory.\n{failures.user_traceback(error)}")
         except BaseException as error:

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from _thread import RLock as _RealLock
 from collections.abc import Sized
 from typing import Any, NoReturn, cast
 
@@ -15,6 +16,8 @@ _READ_BYTES = 64 * 1024
 _MAX_OUTPUT_BYTES = 64 * 1024
 
 fd = -1
+_sending = _RealLock()
+"""Native threads, and the real ones of an effect, may print at any moment."""
 _received = bytearray()
 _decoder = msgspec.msgpack.Decoder(wire.ToGuest)
 _streams: list[io.TextIOWrapper] = []
@@ -28,8 +31,9 @@ def connect(descriptor: int) -> None:
 
 def send(message: wire.FromGuest) -> None:
     data = wire.frame(message)
-    while data:
-        del data[: os.write(fd, data)]
+    with _sending:
+        while data:
+            del data[: os.write(fd, data)]
 
 
 def _fill(size: int) -> None:

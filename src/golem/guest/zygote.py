@@ -16,10 +16,10 @@ from golem.guest import (
     clock,
     component,
     entropy,
-    failures,
     garbage,
     native,
     scheduler,
+    system,
     world,
 )
 from golem.protocol import wire
@@ -42,7 +42,12 @@ def _prepare(boot: wire.Boot) -> None:
     faulthandler.enable(2)
     faulthandler.register(signal.SIGRTMAX, 2)  # The host asks for the stacks of a stuck turn.
     channel.capture_output()
-    world.install(boot.at, boot.seed)
+    if boot.virtual:
+        world.install(boot.at, boot.seed)
+    else:
+        native.world.now_ns = 0
+        entropy.install(boot.seed)
+        system.forbid_processes()
 
 
 def _enter(boot: wire.Boot) -> None:
@@ -56,26 +61,10 @@ def _enter(boot: wire.Boot) -> None:
     for name in boot.env.keys() - message.env.keys():
         os.environ.pop(name, None)
     _set_environment({k: v for k, v in message.env.items() if boot.env.get(k) != v})
-    clock.begin_turn(message.at, 0, b"")
-    scheduler.become()
+    if boot.virtual:
+        clock.begin_turn(message.at, 0, b"")
+        scheduler.become()
     entropy.become(message.seed)
-
-
-def _normalise_forever(module: str) -> NoReturn:
-    import pydantic
-
-    from golem.sdk.values import explain
-
-    while True:
-        request = channel.receive()
-        assert isinstance(request, wire.Normalise)
-        constructor = component.load(module)[request.agent_type].constructor
-        try:
-            channel.send(wire.Normalised(constructor.normalise_arguments(request.parameters_json)))
-        except Exception as error:
-            invalid = isinstance(error, pydantic.ValidationError)
-            problem = explain(error) if invalid else failures.user_traceback(error)  # type: ignore[arg-type]
-            channel.send(wire.Normalised(b"", channel.encodable(problem)))
 
 
 def main(control_fd: int) -> NoReturn:
@@ -86,7 +75,9 @@ def main(control_fd: int) -> NoReturn:
     gc.set_threshold(50_000)
     _prepare(boot)
 
-    from golem.guest.agent import Agent  # Its imports must see the virtual world.
+    # What these import must see the virtual world.
+    from golem.guest import helpers
+    from golem.guest.agent import Agent
 
     definitions = component.load(boot.module) if boot.import_now else {}
     described = [component.describe(definition) for definition in definitions.values()]
@@ -106,7 +97,7 @@ def main(control_fd: int) -> NoReturn:
         elif _real_fork() == 0:
             break
     if not _identity.agent_type:
-        _normalise_forever(boot.module)
+        helpers.serve(boot.module)
     garbage.become()
     load = lambda: component.load(boot.module)[_identity.agent_type]  # noqa: E731
     Agent(load, _identity.parameters_json).serve()

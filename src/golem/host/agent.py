@@ -63,8 +63,9 @@ class Agent:
         self.closed = False
         self._services = services
         self._card = component.allowance(journal.row.agent_type).card
-        self._logbook = Logbook(journal, lambda: services.on_log_line(journal.row))
-        self._operations = Operations(journal, services.effects, self._authorize, self.advance)
+        self.logbook = Logbook(journal, lambda: services.on_log_line(journal.row))
+        self._operations = Operations(self, services.effects)
+        self._went_live = asyncio.Event()
         self._plan: Plan | None = None
         self._rebuilding: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -103,7 +104,7 @@ class Agent:
 
     def _begin_turn(self, process: Process, *, after_downtime: bool = False) -> None:
         if not self.state.is_open:
-            self._logbook.begin_invocation()
+            self.logbook.begin_invocation()
         self._plan = plan = self.state.plan(now(), after_downtime=after_downtime)
         self._turn_began = time.monotonic()
         self._services.residency.used(self)
@@ -112,7 +113,7 @@ class Agent:
     def received(self, message: wire.FromGuest) -> None:
         assert self.process is not None
         if isinstance(message, wire.Output):
-            self._logbook.printed(message.stream, message.text)
+            self.logbook.printed(message.stream, message.text)
         elif not isinstance(message, wire.Rest) or self._plan is None:
             self.process.kill("It spoke out of turn.")
         elif objection := self.state.objection_to(message):
@@ -125,7 +126,7 @@ class Agent:
         self._replay_seconds += time.monotonic() - self._turn_began
         finish = rest.commands[-1] if rest.commands else None
         if isinstance(finish, Finish):
-            call, outcome = self.state.first.call, self._logbook.with_advice(finish.outcome)
+            call, outcome = self.state.first.call, self.logbook.with_advice(finish.outcome)
             if outcome is not finish.outcome:
                 rest.commands[-1] = msgspec.structs.replace(finish, outcome=outcome)
             self.journal.append(turn_entry(plan, rest), call.key)
@@ -142,9 +143,9 @@ class Agent:
             self._shadow.turn_ended()
         self.advance()
 
-    def _authorize(self, access: Access) -> bool:
+    def authorize(self, access: Access) -> bool:
         if not (allowed := self._card.allows(access)):
-            self._logbook.denied(access)
+            self.logbook.denied(access)
         return allowed
 
     async def _rebuild(self) -> None:
@@ -183,7 +184,8 @@ class Agent:
     def _go_live(self, replay: Replay) -> None:
         self.process = process = replay.process
         process.hand_to(self)
-        process.caller.leeway, process.caller.grants.on_denied = 1, self._logbook.denied
+        self._went_live.set()
+        process.caller.leeway, process.caller.grants.on_denied = 1, self.logbook.denied
         for number, operation in self.state.operations.items():
             self._operations.start(
                 number, operation.request.completed_by(replay.open_requests[number])
@@ -194,10 +196,16 @@ class Agent:
             self._begin_turn(process, after_downtime=True)
         self.advance()
 
+    async def live_process(self) -> Process:
+        while self.process is None:
+            self._went_live.clear()
+            await self._went_live.wait()
+        return self.process
+
     def _warn(self, text: str) -> None:
         log.warning("%s: %s", self.name, text)
         if not self.closed:
-            self._logbook.note(text)
+            self.logbook.note(text)
 
     def _release_process(self) -> None:
         self._cancel_timer()
@@ -213,7 +221,7 @@ class Agent:
     def died(self, death: Death) -> None:
         self._release_process()
         if not self.state.queue:
-            self._logbook.note(f"Its process died while it was idle. {death.reason}")
+            self.logbook.note(f"Its process died while it was idle. {death.reason}")
             return
         delay = DEFAULT_POLICY.delay(self.state.crashes, random.random())
         if death.blameless:

@@ -11,7 +11,13 @@ from golem.host.component import Component, Machine
 from golem.host.errors import Refused
 from golem.protocol import wire
 from golem.protocol.api import DeployedComponent, Deployment
-from golem.protocol.deployment import COMPONENT_PATTERN, NAME_PATTERN, AgentType, ComponentSpec
+from golem.protocol.deployment import (
+    COMPONENT_PATTERN,
+    NAME_PATTERN,
+    AgentType,
+    ComponentSpec,
+    no_such_agent_type,
+)
 from golem.protocol.ids import suggest
 from golem.store.records import Scope, StorageError
 from golem.store.sqlite import Store
@@ -105,7 +111,7 @@ class Catalog:
                         after[name] = before[name]
                     else:
                         after[name], notes[name] = await self._revise(scope, name, spec)
-                _check_names_are_unique(after)
+                _check_type_names(after)
                 await self._machine.layers.sync()
                 self._store.replace_revisions(
                     retired=[c.id for c in before.values() if c not in after.values()],
@@ -152,7 +158,7 @@ class Catalog:
             component.close()
 
 
-def _check_names_are_unique(components: dict[str, Component]) -> None:
+def _check_type_names(components: dict[str, Component]) -> None:
     owners: dict[str, str] = {}
     for name, component in components.items():
         for agent_type in component.interfaces:
@@ -161,3 +167,9 @@ def _check_names_are_unique(components: dict[str, Component]) -> None:
                     f"Both {other} and {name} define the agent type {agent_type}. Rename one.",
                     "DEPLOY_FAILED",
                 )
+    for component in components.values():
+        for unknown in component.revision.spec.agents.keys() - owners.keys():
+            raise Refused(
+                f"{no_such_agent_type(unknown)} {suggest(unknown, owners)}",
+                "DEPLOY_FAILED",
+            )

@@ -10,6 +10,7 @@ from golem.host import revisions
 from golem.host.component import Machine
 from golem.host.data_folder import require_confinement
 from golem.host.layers import Layers
+from golem.protocol import wire
 from golem.protocol.deployment import AgentType, ComponentSpec
 from golem.sandbox.interpreter import Interpreter
 from golem.sandbox.zygote import Sandboxes
@@ -26,10 +27,18 @@ def check_component(
         interpreters[spec.python] = Interpreter.at(Path(found))
 
     async def check(scratch: Path) -> list[AgentType]:
-        layers = Layers(scratch.parent / "unpacked", scratch)
+        # Only the packages are worth keeping: the source changes with every edit.
+        kept, layers = (
+            Layers(scratch.parent / "packages", scratch),
+            Layers(scratch / "layers", scratch),
+        )
+        machine = Machine(layers, Sandboxes(scratch), interpreters)
+        await kept.install(spec.packages, archives[spec.packages])
+        await kept.compile(spec.packages, machine.interpreter(spec.python), wire.PACKAGES_PATH)
+        for path in kept.path(spec.packages).parent.glob(f"{spec.packages}*"):
+            layers.path(path.name).symlink_to(path)
         for digest, archive in archives.items():
             await layers.install(digest, archive)
-        machine = Machine(layers, Sandboxes(scratch), interpreters)
         component, _ = await revisions.new_revision(machine, 0, Scope("", ""), name, spec, None)
         component.close()
         return component.revision.agent_types

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from golem.core.authority import Access, default_card
+from golem.core.authority import default_card
 from golem.host.arguments import Parameters
 from golem.host.errors import Refused
 from golem.host.layers import Layers
@@ -26,6 +26,9 @@ from golem.sandbox.mounts import Image
 from golem.sandbox.process import Death, Owner, Process
 from golem.sandbox.zygote import Allowance, Sandboxes, SandboxFailed, Zygote
 from golem.store.records import Revision
+
+Role = Literal["agents", "twin", "effects"]
+"""The twin checks replays: it has addresses of its own, as a new server's zygote would."""
 
 _MAX_SPELLING_BYTES = 16 * MAX_AGENT_ID_BYTES
 _MAX_IMPORT_LINES = 100
@@ -70,7 +73,7 @@ class Component:
     def __init__(self, machine: Machine, revision_id: int, revision: Revision) -> None:
         self.id, self.revision, self._machine = revision_id, revision, machine
         self.last_used = time.monotonic()
-        self._zygotes: dict[bool, asyncio.Task[Zygote]] = {}
+        self._zygotes: dict[Role, asyncio.Task[Zygote]] = {}
         self._allowances: dict[str, Allowance] = {}
         self._normaliser = Normaliser(self._spawn_normaliser)
         self._lines_logged = 0
@@ -94,7 +97,7 @@ class Component:
             )
         return self._allowances[agent_type]
 
-    async def _start_zygote(self) -> Zygote:
+    async def _start_zygote(self, role: Role) -> Zygote:
         revision, spec, path = self.revision, self.revision.spec, self._machine.layers.path
         try:
             interpreter = self._machine.interpreter(spec.python)
@@ -102,7 +105,12 @@ class Component:
             raise SandboxFailed(Death(str(refusal))) from None
         image = Image(interpreter, path(revision.runtime), path(spec.packages), path(spec.source))
         boot = wire.Boot(
-            spec.module, spec.settings.env, revision.deployed_at, revision.seed, revision.forkable
+            spec.module,
+            spec.settings.env,
+            revision.deployed_at,
+            revision.seed,
+            revision.forkable,
+            role != "effects",
         )
         return await Zygote.start(
             self._machine.sandboxes, image, boot, self.allowance(""), self._log_import
@@ -113,24 +121,17 @@ class Component:
         if self._lines_logged <= _MAX_IMPORT_LINES:
             logging.getLogger("golem").debug("%s: %r", self.revision.component, text)
 
-    async def zygote(self, *, twin: bool = False) -> Zygote:
-        """The twin is for checking replays: it has its own addresses, as a new server would."""
+    async def zygote(self, role: Role = "agents") -> Zygote:
         self.last_used = time.monotonic()
-        task = self._zygotes.get(twin)
+        task = self._zygotes.get(role)
         if task is None or (task.done() and not _is_running(task)):
-            task = self._zygotes[twin] = asyncio.create_task(self._start_zygote())
+            task = self._zygotes[role] = asyncio.create_task(self._start_zygote(role))
         return task.result() if task.done() else await asyncio.shield(task)
 
-    async def spawn(
-        self,
-        identity: wire.Become,
-        owner: Owner,
-        on_denied: Callable[[Access], None],
-        *,
-        twin: bool = False,
-    ) -> Process:
-        zygote = await self.zygote(twin=twin)
-        process = await zygote.spawn(self.allowance(identity.agent_type), owner, on_denied)
+    async def spawn(self, identity: wire.Become, owner: Owner, role: Role = "agents") -> Process:
+        zygote = await self.zygote(role)
+        process = await zygote.spawn(owner)
+        zygote.equip(process, self.allowance(identity.agent_type), lambda access: None)
         process.channel.send(identity)
         return process
 
@@ -140,7 +141,7 @@ class Component:
             "", b"", revision.spec.settings.env, revision.deployed_at, revision.seed
         )
         try:
-            return await self.spawn(nobody, owner, lambda access: None)
+            return await self.spawn(nobody, owner)
         except SandboxFailed as failure:
             raise Refused(str(failure), "UNAVAILABLE") from None
 
@@ -166,17 +167,17 @@ class Component:
 
     def release_if_unused(self) -> None:
         self._normaliser.release()
-        for twin, task in list(self._zygotes.items()):
+        for role, task in list(self._zygotes.items()):
             if task.done() and not (_is_running(task) and task.result().children):
-                self._close(twin)
+                self._close(role)
 
-    def _close(self, twin: bool) -> None:
-        if not (task := self._zygotes.pop(twin)).cancel() and _is_running(task):
+    def _close(self, role: Role) -> None:
+        if not (task := self._zygotes.pop(role)).cancel() and _is_running(task):
             task.result().close()
 
     def close(self) -> None:
-        for twin in list(self._zygotes):
-            self._close(twin)
+        for role in list(self._zygotes):
+            self._close(role)
 
 
 def _is_running(finished: asyncio.Task[Zygote]) -> bool:

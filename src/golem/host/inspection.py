@@ -73,7 +73,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Record):
         names = [name for name in value.__struct_fields__ if name not in _HIDDEN_FIELDS]
         fields = {name: _plain(getattr(value, name)) for name in names}
-        return {"kind": kebab_case(type(value).__name__), **fields}
+        return {"$type": kebab_case(type(value).__name__), **fields}
     if isinstance(value, tuple) and value[0].lower() in _SECRET_HEADERS:
         return [_plain(value[0]), "(hidden)"]
     if isinstance(value, list | tuple):
@@ -93,7 +93,7 @@ async def oplog(node: Node, address: Address, start: int, limit: int) -> api.Opl
     async with contextlib.aclosing(node.store.history(row, start)) as history:
         async for index, entry in history:
             fields = _plain(entry)
-            kind, summary = fields.pop("kind"), describe_entry(entry)
+            kind, summary = fields.pop("$type"), describe_entry(entry)
             entries.append(
                 api.OplogEntry(
                     index=index, at=_timestamp(entry.at), kind=kind, summary=summary, details=fields

@@ -62,8 +62,8 @@ class Node:
     def __init__(self, config: ServerConfig) -> None:
         require_confinement()
         interpreters = _interpreters(config)
-        self._effects = EffectRegistry(config)
         self.folder = folder = DataFolder(config.data_dir, interpreters.values())
+        self._effects = EffectRegistry(config, folder.scratch)
         self.machine = Machine(
             Layers(folder.layers, folder.scratch), Sandboxes(folder.scratch), interpreters
         )
@@ -175,7 +175,7 @@ class Node:
             arguments = method.by_name(*_split(request.method_parameters))
             method.check(arguments)
         except Refused as refusal:
-            if agent and agent.component is not component:
+            if agent and not self.catalog.is_current(agent.component):
                 number = agent.component.revision.number
                 note = f"{agent.name} still runs revision {number}, on which it was created."
                 raise Refused(f"{refusal} {note}", refusal.code) from None

@@ -7,15 +7,17 @@ import random
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from golem.core.authority import Access
 from golem.core.retry import DEFAULT_POLICY
-from golem.host.journal import Journal, now
+from golem.host.journal import now
 from golem.protocol.network import NetworkFailure
 from golem.protocol.oplog import Arrived, Retried
 from golem.protocol.turns import Answer, Reply, Request
 from golem.store.records import StorageError
+
+if TYPE_CHECKING:
+    from golem.host.agent import Agent
 
 Effects = Mapping[type, Callable[[Any, "Job"], Awaitable[None]]]
 """What carries out each kind of request."""
@@ -30,7 +32,7 @@ class Job:
 
     def __init__(self, operations: "Operations", number: int) -> None:
         self._operations, self._journal, self.number = operations, operations.journal, number
-        self.authorize = operations.authorize
+        self.agent = operations.agent
         self.began = time.monotonic()
 
     @property
@@ -58,7 +60,7 @@ class Job:
     def answer(self, reply: Reply, *, last: bool) -> None:
         if self.is_open:
             self._journal.append(Arrived(now(), Answer(self.number, reply, last)))
-            self._operations.on_answer()
+            self.agent.advance()
 
     async def room(self) -> None:
         """Waits while the agent is not keeping up, so that the sender is slowed down."""
@@ -86,14 +88,8 @@ class Job:
 
 
 class Operations:
-    def __init__(
-        self,
-        journal: Journal,
-        effects: Effects,
-        authorize: Callable[[Access], bool],
-        on_answer: Callable[[], None],
-    ) -> None:
-        self.journal, self.authorize, self.on_answer = journal, authorize, on_answer
+    def __init__(self, agent: "Agent", effects: Effects) -> None:
+        self.agent, self.journal = agent, agent.journal
         self.running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         self.mailbox_emptied = asyncio.Event()
         self._effects = effects

@@ -7,7 +7,7 @@ import asyncio
 from collections import deque
 
 from golem.core.matching import Divergence, compare
-from golem.host.component import Component
+from golem.host.component import Component, Role
 from golem.host.journal import Journal
 from golem.protocol import wire
 from golem.protocol.oplog import Arrived, Turn
@@ -39,13 +39,13 @@ class Replay:
         self._failure: Exception | None = None
         self._progress = asyncio.Event()
 
-    async def start(self, *, twin: bool = False) -> None:
+    async def start(self, role: Role = "agents") -> None:
         created = self._journal.state.created
         env = self._component.settings(created.agent_type).env
         identity = wire.Become(
             created.agent_type, created.parameters_json, env, created.at, created.seed
         )
-        self.process = await self._component.spawn(identity, self, lambda access: None, twin=twin)
+        self.process = await self._component.spawn(identity, self, role)
         self.process.caller.leeway = _LEEWAY
 
     async def catch_up(self) -> None:

@@ -19,7 +19,7 @@ def _explain(failure: Exception) -> str:
 async def verify(journal: Journal, component: Component) -> Verification:
     replay, began, problem = Replay(journal, component), time.monotonic(), None
     try:
-        await replay.start(twin=True)
+        await replay.start("twin")
         await replay.catch_up()
     except (Diverged, SandboxFailed) as failure:
         problem = _explain(failure)
@@ -43,7 +43,7 @@ class Shadow:
 
     async def _follow(self, replay: Replay, report: Callable[[str], None]) -> None:
         try:
-            await replay.start(twin=True)
+            await replay.start("twin")
             while not self._is_last_round or self._behind.is_set():
                 await self._behind.wait()
                 self._behind.clear()

@@ -86,7 +86,7 @@ class InvokeRequest(Document, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class InvokeResponse(Document, frozen=True, kw_only=True):
-    result: msgspec.Raw = msgspec.Raw(b"null")
+    result: msgspec.Raw
     """Plain JSON; null in `schedule` mode."""
     agent_id: str
     idempotency_key: str

@@ -70,3 +70,7 @@ class AgentType(Document, frozen=True):
     description: str
     constructor: Signature
     methods: list[Method]
+
+
+def no_such_agent_type(name: str) -> str:
+    return f"No component defines the agent type `{name}`."

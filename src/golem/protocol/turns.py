@@ -32,6 +32,10 @@ class Raised(Record, frozen=True):
     def essence(self) -> object:
         return self.type, self.message
 
+    @property
+    def summary(self) -> str:
+        return f"{self.type}: {self.message}".removesuffix(": ")
+
 
 class Rejected(Record, frozen=True):
     """The arguments did not pass validation, so the method did not run."""
@@ -40,8 +44,27 @@ class Rejected(Record, frozen=True):
 
 
 Outcome = Returned | Declined | Raised | Rejected
-Request = Connect | HttpRequest
-Reply = Connected | HttpPart | NetworkFailure
+
+
+class RunEffect(Record, frozen=True):
+    module: str
+    name: str
+    arguments_json: bytes
+
+
+class Completed(Record, frozen=True):
+    outcome: Outcome
+
+
+class Refusal(Record, frozen=True):
+    """The host could not do what was asked. `code` is one of the REST API's."""
+
+    code: str
+    message: str
+
+
+Request = Connect | HttpRequest | RunEffect
+Reply = Connected | HttpPart | NetworkFailure | Completed | Refusal
 
 
 class Invoke(Record, frozen=True):

@@ -10,7 +10,7 @@ import msgspec
 
 from golem.protocol.base import Record
 from golem.protocol.oplog import LogStream
-from golem.protocol.turns import Choices, Command, Event
+from golem.protocol.turns import Choices, Command, Completed, Event, RunEffect
 
 GUEST_VERSION = 1
 """Covers these messages, the order of scheduling and hashing, and what the gate answers."""
@@ -32,6 +32,8 @@ class Boot(Record, frozen=True):
     seed: bytes
     import_now: bool
     """False leaves the import to each child."""
+    virtual: bool
+    """False for the zygote of effects, whose world is real."""
 
 
 class Ready(Record, frozen=True):
@@ -52,6 +54,7 @@ class Become(Record, frozen=True):
     """The first message to a child of the zygote."""
 
     agent_type: str
+    """Empty for a child that is no agent."""
     parameters_json: bytes
     env: dict[str, str]
     at: int
@@ -99,8 +102,8 @@ class Abort(Record, frozen=True):
     reason: str
 
 
-ToGuest = Boot | Fork | Reap | Become | Wake | Normalise
-FromGuest = Ready | Rest | Normalised | Output | Abort
+ToGuest = Boot | Fork | Reap | Become | Wake | Normalise | RunEffect
+FromGuest = Ready | Rest | Normalised | Completed | Output | Abort
 
 _encoder = msgspec.msgpack.Encoder()
 

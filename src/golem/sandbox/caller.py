@@ -1,12 +1,16 @@
 """A confined process as the gate sees it: its memory, its descriptors and what it may do."""
 
+import asyncio
 import errno
 import hashlib
 import os
+import socket
 import stat
 import struct
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from golem.core.authority import Access, Card
 from golem.protocol.limits import Limits, format_bytes
@@ -30,6 +34,8 @@ class Grants:
     card: Card
     limits: Limits
     on_denied: Callable[[Access], None]
+    unreplayed: bool = False
+    """An effect's sandbox: it has real TCP, and may wait natively for as long as it likes."""
 
 
 class Caller:
@@ -38,11 +44,20 @@ class Caller:
         self.calls = 0
         self.leeway = 1
         """Multiplies the limits. A replay may be caught at a peak that went unseen live."""
+        self.unconnected: dict[int, socket.socket] = {}
+        """The host's copies of its sockets, by inode, until they are connected."""
+        self.names: dict[str, str] = {}
+        """The name that it looked up to get each address."""
+        self.waits: set[asyncio.Task[int]] = set()
         self._world_address = world_address
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
         self._seed, self._draws = b"", 0
 
     def close(self) -> None:
+        for wait in self.waits:
+            wait.cancel()
+        for sock in self.unconnected.values():
+            sock.close()
         os.close(self._memory)
 
     def read(self, address: int, size: int) -> bytes:
@@ -52,7 +67,7 @@ class Caller:
         except (OSError, OverflowError):
             raise failure(errno.EFAULT) from None
 
-    def unpack(self, layout: struct.Struct, address: int) -> tuple[int, ...]:
+    def unpack(self, layout: struct.Struct, address: int) -> tuple[Any, ...]:
         data = self.read(address, layout.size)
         if len(data) < layout.size:
             raise failure(errno.EFAULT)
@@ -72,7 +87,7 @@ class Caller:
         raise failure(errno.ENAMETOOLONG)
 
     def now_ns(self) -> int:
-        return self.unpack(_WORLD, self._world_address)[0]
+        return int(self.unpack(_WORLD, self._world_address)[0]) or time.time_ns()
 
     def entropy(self, size: int) -> bytes:
         seed = self.read(self._world_address, _WORLD.size)[8:]

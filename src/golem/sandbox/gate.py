@@ -5,15 +5,17 @@ maps that to a process that it knows, and refuses any other.
 """
 
 import asyncio
+import contextlib
 import errno
 import logging
 import os
 import re
 import select
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 
-from golem.sandbox import file_calls, process_calls, syscalls
+from golem.sandbox import file_calls, process_calls, socket_calls, syscalls
 from golem.sandbox.caller import OverLimit
 from golem.sandbox.file_calls import OpenFile
 from golem.sandbox.listener import Call, Listener
@@ -23,7 +25,7 @@ from golem.sandbox.process_calls import OwnSignal, Verdict
 ZYGOTE_PID, CHILD_PID = 1, 2
 """What `getpid` gives. They differ because libraries notice a fork, and reseed, by the change."""
 
-HANDLERS = {**file_calls.HANDLERS, **process_calls.HANDLERS}
+HANDLERS = {**file_calls.HANDLERS, **process_calls.HANDLERS, **socket_calls.HANDLERS}
 _BY_NUMBER = {syscalls.NUMBERS[name]: h for name, h in HANDLERS.items() if name in syscalls.NUMBERS}
 _CLONE, _GETPID = syscalls.NUMBERS["clone"], syscalls.NUMBERS["getpid"]
 _HOST_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -106,9 +108,20 @@ class Gate:
         elif isinstance(result, OwnSignal):
             listener.answer(call)
             process.signal(result.number)
+        elif isinstance(result, Coroutine):
+            caller.waits.add(task := asyncio.create_task(result))
+            task.add_done_callback(partial(self._answer_late, call))
+            task.add_done_callback(caller.waits.discard)
         else:
             listener.answer(call, result or 0)
         return None
+
+    def _answer_late(self, call: Call, task: asyncio.Task[int]) -> None:
+        if not task.cancelled():
+            error = task.exception()
+            code = (getattr(error, "errno", None) or errno.EINVAL) if error else 0
+            with contextlib.suppress(OSError):
+                self.listener.answer(call, 0 if error else task.result(), code)
 
     def _hand_over(self, call: Call, file: OpenFile) -> None:
         try:

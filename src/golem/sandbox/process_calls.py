@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-import socket
 import struct
 from collections.abc import Callable
 from enum import Enum, auto
@@ -60,12 +59,6 @@ def _signal(caller: Caller, pid: int, number: int) -> OwnSignal:
     return OwnSignal(int32(number))
 
 
-def _socket(caller: Caller, family: int) -> None:
-    if int32(family) in (socket.AF_INET, socket.AF_INET6):
-        raise caller.deny(Access("network", "open", "a native socket"))
-    raise failure(errno.EPERM)  # The C library probes for local daemons, and that is not news.
-
-
 def _mmap(caller: Caller, size: int) -> Verdict:
     if not 0 <= size <= caller.grants.limits.memory_bytes:
         raise OverLimit(memory_limit_passed(caller.grants.limits))
@@ -83,10 +76,11 @@ def _sysinfo(caller: Caller, out: int) -> None:
 
 
 def _affinity(caller: Caller, size: int, out: int) -> int:
-    """One processor, so that native thread pools have one thread and keep their order."""
+    """An agent has one processor, so that native pools have one thread and keep their order."""
     if size < 8:
         raise failure(errno.EINVAL)
-    return caller.write(out, struct.pack("Q", 1))
+    count = min(len(os.sched_getaffinity(0)), 64) if caller.grants.unreplayed else 1
+    return caller.write(out, struct.pack("Q", (1 << count) - 1))
 
 
 def _getrandom(caller: Caller, out: int, size: int) -> int:
@@ -99,7 +93,6 @@ HANDLERS: dict[str, Callable[[Caller, tuple[int, ...]], int | Verdict | OwnSigna
     "kill": lambda c, a: _signal(c, a[0], a[1]),
     "tgkill": lambda c, a: _signal(c, a[0], a[2]),
     "tkill": lambda c, a: _signal(c, 0, a[1]),
-    "socket": lambda c, a: _socket(c, a[0]),
     "mmap": lambda c, a: _mmap(c, a[1]),
     "getpid": lambda c, a: c.shown_pid,
     "uname": lambda c, a: _uname(c, a[0]),

@@ -28,7 +28,7 @@ _ALLOWED = """
     nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
     timerfd_create timerfd_settime timerfd_gettime
-    recvfrom recvmsg shutdown getsockname getpeername getsockopt
+    recvfrom recvmsg shutdown getsockname getpeername getsockopt setsockopt
 """
 _CONSTANT = {
     # The disk is a cache that replay rebuilds, so syncing it is wasted. Every guest is user 0.
@@ -105,9 +105,9 @@ def _by_argument() -> dict[str, Program]:
     }
 
 
-def program(gated: Iterable[str], also_allowed: Iterable[str] = ()) -> bytes:
+def program(gated: Iterable[str]) -> bytes:
     rules = {name: _answer(_NOTIFY) for name in gated} | _by_argument()
-    rules |= {name: _answer(_ALLOW) for name in (*_ALLOWED.split(), *also_allowed)}
+    rules |= {name: _answer(_ALLOW) for name in _ALLOWED.split()}
     for code, names in _CONSTANT.items():
         rules |= {name: _answer(_ERRNO | code) for name in names.split()}
     if unknown := rules.keys() - syscalls.NAMES:

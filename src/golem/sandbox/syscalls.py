@@ -77,6 +77,7 @@ _TABLE: dict[str, tuple[int, int | None]] = {
     "gettimeofday": (96, 169),
     "getuid": (102, 174),
     "getxattr": (191, 8),
+    "golem_resolve": (4001, 4001),  # Made up, like `ENTER`.
     "ioctl": (16, 29),
     "kill": (62, 129),
     "lchown": (94, None),

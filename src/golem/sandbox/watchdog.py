@@ -79,6 +79,7 @@ def _inspect(process: Process, marks: _Marks) -> None:
     elif (
         new_turn
         or not process.turns_owed
+        or caller.grants.unreplayed
         or marks.gate_calls != caller.calls
         or usage.cpu_seconds - marks.cpu_at_progress > _STUCK_CPU_SECONDS
     ):

@@ -50,6 +50,7 @@ class Allowance:
     card: Card
     limits: Limits
     seeds: Sequence[Seed] = ()
+    unreplayed: bool = False
 
 
 @dataclass
@@ -177,9 +178,11 @@ class Zygote:
     def _grants(
         self, allowance: Allowance, parent: View | None, on_denied: Callable[[Access], None]
     ) -> Grants:
-        disk = self._sandboxes.new_disk(allowance.seeds, parent.disk if parent else None)
+        disk = self._sandboxes.new_disk(
+            allowance.seeds, parent.disk if parent and not allowance.unreplayed else None
+        )
         view = View(self._mounts, disk, parent.cwd if parent else "/")
-        return Grants(view, allowance.card, allowance.limits, on_denied)
+        return Grants(view, allowance.card, allowance.limits, on_denied, allowance.unreplayed)
 
     def _adopt(self, caller: Caller, pidfd: int, link: socket.socket, output: int) -> Process:
         process = self._gate.processes[caller.pid] = Process(
@@ -224,10 +227,8 @@ class Zygote:
         self._gate.forks_allowed += 1
         self._process.channel.send(wire.Fork())
 
-    async def spawn(
-        self, allowance: Allowance, owner: Owner, on_denied: Callable[[Access], None]
-    ) -> Process:
-        """Gives a child that waits for its `Become`. One more is forked ahead for the next call."""
+    async def spawn(self, owner: Owner) -> Process:
+        """Gives a child that can do nothing yet. One more is forked ahead for the next call."""
         while not self._spares:
             if self.death is not None:
                 raise SandboxFailed(self.death)
@@ -245,8 +246,13 @@ class Zygote:
         if len(self._spares) + self._forking <= len(self._wanted):
             self._fork()
         process.owner = owner
-        process.grant(self._grants(allowance, self._process.caller.grants.view, on_denied))
         return process
+
+    def equip(
+        self, process: Process, allowance: Allowance, on_denied: Callable[[Access], None]
+    ) -> Disk:
+        process.grant(self._grants(allowance, self._process.caller.grants.view, on_denied))
+        return process.caller.grants.view.disk
 
     @property
     def children(self) -> int:

@@ -58,7 +58,7 @@ class Client:
     def get(self, agent_type: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A proxy for the agent with these constructor arguments. Nothing is sent yet."""
         definition = definition_of(cast(type, agent_type))
-        identity = _dump(definition.constructor, args, kwargs)
+        identity = definition.constructor.dump_arguments(args, kwargs)
         return cast(R, _Proxy(_Agent(self, definition, identity)))
 
     def with_key(self, method: Callable[P, R], idempotency_key: str) -> Callable[P, R]:
@@ -209,16 +209,18 @@ class _RemoteMethod:
         self, mode: Mode, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Operation[InvokeResponse]:
         client, definition, identity = self.agent
-        arguments = _dump(self.function, args, kwargs)
+        arguments = self.function.dump_arguments(args, kwargs)
         return client._operation(definition.name, identity, self.name, arguments, self.key, mode)
 
     def load(self, response: InvokeResponse) -> Any:
         try:
             return self.function.result.load(bytes(response.result))
         except ValueError as error:
+            from golem.sdk.values import explain
+
             raise CallFailed(
                 f"{self.function.name} ran, but its result does not fit the type declared here "
-                f"({_explain(error)}). The agent is on revision {response.component_revision}; "
+                f"({explain(error)}). The agent is on revision {response.component_revision}; "
                 "use the class that it was deployed with.",
                 "BAD_RESULT",
             ) from None
@@ -259,14 +261,6 @@ def _remote(method: object) -> _RemoteMethod:
     return method
 
 
-def _dump(function: "Function", args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
-    try:
-        return function.dump_arguments(args, kwargs)
-    except (TypeError, ValueError) as error:
-        message = f"Bad arguments for {function.name}: {_explain(error)}"
-        raise InvalidCall(message, "INVALID_ARGUMENTS") from None
-
-
 def _dump_untyped(arguments: Arguments) -> bytes:
     import pydantic_core
 
@@ -277,14 +271,6 @@ def _dump_untyped(arguments: Arguments) -> bytes:
         return pydantic_core.to_json(plain, bytes_mode="base64", inf_nan_mode="strings")
     except ValueError as error:
         raise InvalidCall(f"An argument has no JSON form: {error}", "INVALID_ARGUMENTS") from None
-
-
-def _explain(error: Exception) -> str:
-    import pydantic
-
-    from golem.sdk.values import explain
-
-    return explain(error) if isinstance(error, pydantic.ValidationError) else str(error)
 
 
 def _receipt(response: InvokeResponse) -> Receipt:

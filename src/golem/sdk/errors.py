@@ -110,3 +110,17 @@ class MethodRaised(CallFailed):
 
 class AgentStopped(CallFailed):
     """The agent has failed or diverged, and waits for an operator."""
+
+
+_CLASS_BY_CODE: dict[str, type[CallFailed]] = {
+    "BAD_REQUEST": InvalidCall,
+    "INVALID_ARGUMENTS": InvalidCall,
+    "NOT_FOUND": InvalidCall,
+    "CONFLICT": InvalidCall,
+    "PAYLOAD_TOO_LARGE": InvalidCall,
+    "AGENT_STOPPED": AgentStopped,
+}
+
+
+def call_failed(message: str, code: str) -> CallFailed:
+    return _CLASS_BY_CODE.get(code, CallFailed)(message, code)

@@ -16,7 +16,7 @@ import msgspec
 from golem.protocol.api import ErrorBody, InvokeRequest, InvokeResponse
 from golem.protocol.limits import MAX_PAYLOAD_BYTES, format_bytes
 from golem.sdk import local_server
-from golem.sdk.errors import AgentStopped, CallFailed, InvalidCall, MethodRaised
+from golem.sdk.errors import CallFailed, InvalidCall, MethodRaised, call_failed
 from golem.sdk.transports import AsyncTransport, BlockingTransport, NoResponse, Request, Response
 
 T = TypeVar("T")
@@ -26,15 +26,6 @@ _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1.0
 _RECOVERED_AFTER_SECONDS = 5.0
 """A connection that lasted this long ended one outage; losing it begins another."""
-
-_ERROR_CLASSES: dict[str, type[CallFailed]] = {
-    "BAD_REQUEST": InvalidCall,
-    "INVALID_ARGUMENTS": InvalidCall,
-    "NOT_FOUND": InvalidCall,
-    "CONFLICT": InvalidCall,
-    "PAYLOAD_TOO_LARGE": InvalidCall,
-    "AGENT_STOPPED": AgentStopped,
-}
 
 
 class ServerUnreachable(CallFailed):
@@ -225,7 +216,7 @@ class Connection:
                     "of the file `token` in its data folder.",
                     body.code,
                 )
-        return _ERROR_CLASSES.get(body.code, CallFailed)(body.error, body.code)
+        return call_failed(body.error, body.code)
 
     def _not_golem(self, answer: str) -> CallFailed:
         return CallFailed(

@@ -9,10 +9,11 @@ from typing import Annotated, Any, NotRequired
 import pydantic
 import pydantic_core
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import JsonSchemaMode
 from typing_extensions import TypedDict
 
 from golem.protocol.deployment import JsonSchema, Signature
-from golem.sdk.errors import Error, fields_of, qualified_name
+from golem.sdk.errors import Error, InvalidCall, fields_of, qualified_name
 
 _CONFIG = pydantic.ConfigDict(
     ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings"
@@ -20,16 +21,18 @@ _CONFIG = pydantic.ConfigDict(
 _MAX_PROBLEMS_SHOWN = 5
 
 
-def _record_adapter(name: str, fields: Mapping[str, Any]) -> pydantic.TypeAdapter[dict[str, Any]]:
+def _record(name: str, fields: Mapping[str, Any]) -> Any:
     record = TypedDict(name, fields)  # type: ignore[misc]
     record.__pydantic_config__ = {**_CONFIG, "extra": "forbid"}  # type: ignore[attr-defined]
-    return pydantic.TypeAdapter(record)  # type: ignore[arg-type]
+    return record
 
 
-def explain(error: pydantic.ValidationError) -> str:
-    """One line per problem, without pydantic's links."""
+def explain(error: Exception) -> str:
+    """Where each problem is and what it is, without pydantic's links."""
+    if not isinstance(error, pydantic.ValidationError):
+        return str(error)
     problems = [
-        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}"
+        f"{'.'.join(map(str, problem['loc'][1:])) or 'value'}: {problem['msg']}"
         for problem in error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS_SHOWN]
     ]
     return "; ".join(problems)
@@ -39,25 +42,25 @@ class Value:
     """Converts values of one annotated type."""
 
     def __init__(self, annotation: Any) -> None:
-        try:
-            self._adapter = pydantic.TypeAdapter(annotation, config=_CONFIG)
-        except pydantic.PydanticUserError as error:
-            if error.code != "type-adapter-config-unused":
-                raise
-            # A class with a configuration of its own accepts ours only from an enclosing type.
-            self._adapter = pydantic.TypeAdapter(typing.Optional[annotation], config=_CONFIG)  # noqa: UP045
-            self._strict = pydantic.TypeAdapter(annotation)
-        else:
-            self._strict = self._adapter
+        # In a tuple, since pydantic applies a configuration only to a type that has none.
+        self._adapter = pydantic.TypeAdapter(tuple[annotation], config=_CONFIG)
+
+    def validate(self, value: object) -> Any:
+        return self._adapter.validate_python((value,))[0]
+
+    def serialise(self, valid: object) -> bytes:
+        return self._adapter.dump_json((valid,), by_alias=True)[1:-1]
 
     def dump(self, value: object) -> bytes:
-        return self._adapter.dump_json(self._strict.validate_python(value), by_alias=True)
+        return self.serialise(self.validate(value))
 
     def load(self, json: bytes) -> Any:
-        return self._adapter.validate_json(json)
+        return self._adapter.validate_json(b"[%b]" % json)[0]
 
-    def schema(self) -> JsonSchema:
-        return self._strict.json_schema(mode="serialization")
+    def schema(self, mode: JsonSchemaMode = "serialization") -> JsonSchema:
+        whole = self._adapter.json_schema(mode=mode)
+        schema: JsonSchema = whole["prefixItems"][0]
+        return schema | ({"$defs": whole["$defs"]} if "$defs" in whole else {})
 
 
 class Function:
@@ -78,9 +81,7 @@ class Function:
                     f"{self.name} takes {parameter}, which callers cannot name. "
                     "Take a list or a dict instead."
                 )
-        self._arguments = _record_adapter(
-            function.__name__, {p.name: self._field(p) for p in parameters}
-        )
+        self._arguments = Value(_record("Arguments", {p.name: self._field(p) for p in parameters}))
 
     def _field(self, parameter: inspect.Parameter) -> Any:
         hint, default = self._hints.get(parameter.name, Any), parameter.default
@@ -97,26 +98,33 @@ class Function:
 
     def signature(self) -> Signature:
         names = list(self._signature.parameters)
+        schema = self._arguments.schema("validation")
+        definitions = schema.pop("$defs")
+        schema = definitions.pop(schema["$ref"].rpartition("/")[2])
+        del schema["title"]
         return Signature(
             parameters=names,
-            schema=self._arguments.json_schema(),
+            schema=schema | ({"$defs": definitions} if definitions else {}),
             is_plain=all(self._hints.get(name) in (str, int, bool) for name in names),
         )
 
     def dump_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
-        """Raises `TypeError` or `pydantic.ValidationError` if they do not fit."""
-        given = self._signature.bind(*args, **kwargs).arguments
-        valid = self._arguments.validate_python(given)
-        # Defaults are left to the deployed code, which may be newer than the caller's copy.
-        return self._arguments.dump_json({name: valid[name] for name in given}, by_alias=True)
+        try:
+            given = self._signature.bind(*args, **kwargs).arguments
+            valid = self._arguments.validate(given)
+            # Defaults are left to the deployed code, which may be newer than the caller's copy.
+            return self._arguments.serialise({name: valid[name] for name in given})
+        except (TypeError, ValueError) as error:
+            message = f"Bad arguments for {self.name}: {explain(error)}"
+            raise InvalidCall(message, "INVALID_ARGUMENTS") from None
 
     def load_arguments(self, json: bytes) -> tuple[list[Any], dict[str, Any]]:
-        named = self._arguments.validate_json(json)
+        named = self._arguments.load(json)
         return [named.pop(name) for name in self._positional_only], named
 
     def normalise_arguments(self, json: bytes) -> bytes:
         """The same JSON for equal arguments, however they were spelled, defaults included."""
-        return self._arguments.dump_json(self._arguments.validate_json(json), by_alias=True)
+        return self._arguments.serialise(self._arguments.load(json))
 
 
 def dump_error_fields(error: Error) -> bytes:

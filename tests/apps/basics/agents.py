@@ -29,6 +29,19 @@ class OutOfStock(golem.Error, status=409):
     back_on: datetime.date
 
 
+@golem.effect
+def run_outside(code: str, given: dict[str, Any]) -> Any:
+    return Script("").run(code, given)
+
+
+@golem.effect
+async def next_day(day: datetime.date) -> datetime.date:
+    await asyncio.sleep(0.01)
+    if day.year > 2100:
+        raise OutOfStock(sku="DAYS", back_on=day)
+    return day + datetime.timedelta(1)
+
+
 @golem.agent
 class Counter:
     """Counts."""
@@ -113,6 +126,9 @@ class Script:
     async def run_async(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
         await eval(self._compile(code, given), self.names)
         return self.names["_"]
+
+    def run_in_effect(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
+        return run_outside(code, given)
 
 
 @golem.agent

@@ -34,9 +34,7 @@ def build(session: Session, force_build: ForceBuild = False) -> None:
                     name=name, python=spec.python, layers=layers, agent_types=agent_types
                 )
             )
-        if any(component.agent_types is None for component in components):
-            checks.require_agent_classes(project.manifest, built)
-        else:
+        if all(component.agent_types is not None for component in components):
             defined = [kind.name for each in components for kind in each.agent_types or []]
             checks.require_agent_types(project.manifest, defined)
     document = Built(app=str(project.manifest.app), components=components)

@@ -5,7 +5,7 @@ import os
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,13 +61,3 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
         entry.size = status.st_size
         entry.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
         archive.addfile(entry, file)
-
-
-def python_sources(layer: Path) -> Iterator[bytes]:
-    with (
-        zstandard.open(layer, "rb") as plain,
-        tarfile.open(fileobj=plain, mode="r|") as archive,
-    ):
-        for entry in archive:
-            if entry.name.endswith(".py") and (file := archive.extractfile(entry)):
-                yield file.read()

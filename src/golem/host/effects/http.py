@@ -136,7 +136,7 @@ class HttpEffect:
 
     async def perform(self, request: Connect | HttpRequest, job: Job) -> None:
         where = f"{request.host}:{request.port}"
-        if not job.authorize(Access("network", "connect", where)):
+        if not job.agent.authorize(Access("network", "connect", where)):
             job.answer(
                 NetworkFailure("denied", f"{where}: no card allows connecting to it"), last=True
             )

@@ -4,6 +4,7 @@
 #include "world.h"
 #include <dlfcn.h>
 #include <errno.h>
+#include <netdb.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #define BILLION 1000000000
+#define GATE_RESOLVE 4001
 #define EXIT_DISK_FULL 125 /* See sandbox/process.py. */
 #define REAL(name) \
     ({ \
@@ -59,6 +61,15 @@ int usleep(useconds_t span) {
 /* Newer C libraries answer this without a system call, which the gate would never see. */
 ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     return syscall(SYS_getrandom, buffer, size, flags);
+}
+
+/* The C library's resolver needs UDP, so the gate looks names up: see socket_calls.py. */
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found) {
+    char address[64];
+    int numeric = !name || (hints && hints->ai_flags & AI_NUMERICHOST);
+    if (!numeric && syscall(GATE_RESOLVE, name, address) < 0) return EAI_NONAME;
+    return REAL(getaddrinfo)(numeric ? name : address, service, hints, found);
 }
 
 /* Whether the server's disk has room is not repeatable, so agent code must never find out. */

@@ -1,0 +1,4 @@
+app: bench
+components:
+  bench:main:
+    module: agents
