@@ -189,3 +189,17 @@ def test_output_is_journaled_once_however_often_it_is_replayed(server, name):
         server.crash(agent)
         server.call(agent, "run", "1")
     assert sorted(server.output(agent).splitlines()) == ["from C", "from Python"]
+
+
+def test_a_key_tells_one_from_true(server, name):
+    server.call(f"Script({name})", "run", "x", {"x": 1}, key="k")
+    assert server.failure(f"Script({name})", "run", "x", {"x": True}, key="k")["code"] == "CONFLICT"
+
+
+def test_a_caller_that_hangs_up_does_not_stop_its_call(server, name):
+    agent = f"Counter({name})"
+    server.http.timeout = 0.7
+    with pytest.raises(httpx.ReadTimeout):
+        server.call(agent, "add_later", 1, 2, key="k")
+    server.http.timeout = 120
+    assert server.call(agent, "add_later", 1, 2, key="k") == 1

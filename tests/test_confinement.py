@@ -182,6 +182,19 @@ def test_another_process_cannot_be_signalled_traced_or_limited(run):
     assert bystander.returncode == 0
 
 
+def test_locks_on_shared_files_are_not_felt_by_other_agents(server, name):
+    code = """
+        import fcntl
+        held = [open(path) for path in ("/prompts/system.md", "/.golem/app/agents.py")]
+        for file in held:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(mine := open("/tmp/lock", "w"), fcntl.LOCK_EX)
+        fcntl.flock(open("/tmp/lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    """
+    for agent_type in "Script", "Limited":
+        assert "line 6" in server.failure(f"{agent_type}({name})", "run", code)["traceback"]
+
+
 def test_the_environment_is_the_manifests_alone(server, name):
     code = "import os; [dict(os.environ), open('/prompts/system.md').read(), os.getcwd()]"
     assert server.call(f"Script({name})", "run", code) == [

@@ -105,3 +105,12 @@ def test_an_effect_cut_off_by_a_crash_runs_again(start_server, web):
     server.trigger(*call, key="k")
     until(lambda: web.seen)
     assert server.restart().call(*call, key="k") == "second"
+
+
+def test_effects_finish_though_their_agent_is_crashed_as_they_start(server, name):
+    for number in range(8):
+        server.trigger(f"Script({name})", "run_in_effect", str(number), key=str(number))
+        server.crash(f"Script({name})")
+        assert (
+            server.call(f"Script({name})", "run_in_effect", str(number), key=str(number)) == number
+        )

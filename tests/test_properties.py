@@ -40,7 +40,7 @@ json_values = st.recursive(
 @given(st.lists(json_values, max_size=3))
 def test_an_agent_id_reads_back_as_its_values(values):
     assume(len(json.dumps(values)) < 400)
-    assert parse_agent_id(format_agent_id("Chat", values)) == ("Chat", values, {})
+    assert parse_agent_id(format_agent_id("Chat", values)) == ("Chat", values, {}, "")
 
 
 @given(json_values)
@@ -66,7 +66,7 @@ def test_a_history_reads_back_from_any_point(pieces, data):
 
     async def write_and_read(folder):
         store = Store(Path(folder, "golem.db"), on_lost=None)
-        row = store.create_agent(Scope("app", "env"), "A()", "A", 1, 0)
+        row = store.create_agent(Scope("app", "env"), "A()", "A", 1, 0, "durable")
         writer = RowWriter(row.id)
         for position, entry in enumerate(entries, 1):
             store.append(row, writer.encode(position, entry, None))

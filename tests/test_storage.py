@@ -6,6 +6,7 @@ import resource
 import shutil
 import sqlite3
 import subprocess
+import time
 
 import pytest
 from support.server import Server, until
@@ -141,3 +142,17 @@ def test_a_growing_chat_is_stored_as_differences(start_server, web):
         (stored,) = database.execute("SELECT sum(length(data)) FROM oplog").fetchone()
     assert sum(len(seen.body) for seen in web.seen) > 45_000_000
     assert stored < 700_000
+
+
+def test_another_agents_failed_commit_holds_up_no_request(start_server, web):
+    server = start_server("basics")
+    code = "import urllib.request as r; sum(r.urlopen(url).status for _ in range(40))"
+    calls = [(f"Script('{n}')", "run", code, {"url": web.url}) for n in range(6)]
+    for call in calls:
+        server.trigger(*call, key="k")
+    for size in (4096, resource.RLIM_INFINITY) * 10:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+        time.sleep(0.005 if size == 4096 else 0.05)
+    until(lambda: all(server.details(call[0])["status"] == "Idle" for call in calls))
+    assert [server.call(*call, key="k") for call in calls] == [8000] * 6
+    assert len({seen.key for seen in web.seen}) == 240

@@ -1,8 +1,9 @@
 """Golem for Python: an ordinary class becomes a durable, sandboxed, named agent."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from golem.sdk.agents import agent
+from golem.sdk.agents import agent, read_only, remote
 from golem.sdk.effects import effect
 from golem.sdk.errors import (
     AgentStopped,
@@ -11,40 +12,80 @@ from golem.sdk.errors import (
     Error,
     InvalidCall,
     MethodRaised,
+    ReadOnlyViolation,
     Unsupported,
 )
 
 if TYPE_CHECKING:
-    from golem.sdk.client import Client, Receipt
+    from golem.protocol.deployment import AgentType
+    from golem.sdk.client import Client
+    from golem.sdk.inside import (
+        agent_id,
+        agent_types,
+        complete,
+        get,
+        get_by_id,
+        invoke,
+        invoke_async,
+        phantom,
+    )
+    from golem.sdk.promises import Promise
+    from golem.sdk.proxies import Receipt, Scheduled, schedule, trigger
     from golem.sdk.rest import ServerUnreachable
+    from golem.sdk.streams import Stream
 else:
+    # Loaded on first use: the guest imports this package before its virtual world is in place.
+    _LAZY = {
+        "protocol.deployment": "AgentType",
+        "sdk.client": "Client",
+        "sdk.inside": "agent_id agent_types complete get get_by_id invoke invoke_async phantom",
+        "sdk.promises": "Promise",
+        "sdk.proxies": "Receipt Scheduled schedule trigger",
+        "sdk.rest": "ServerUnreachable",
+        "sdk.streams": "Stream",
+    }
 
     def __getattr__(name: str) -> object:
-        """Loads the client on first use, since agents import this module and have no need of it."""
-        if name in ("Client", "Receipt"):
-            from golem.sdk import client
-
-            return getattr(client, name)
-        if name == "ServerUnreachable":
-            from golem.sdk import rest
-
-            return rest.ServerUnreachable
+        for module, names in _LAZY.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"golem.{module}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'golem' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AgentStopped",
+    "AgentType",
     "CallFailed",
     "Client",
     "Deadlock",
     "Error",
     "InvalidCall",
     "MethodRaised",
+    "Promise",
+    "ReadOnlyViolation",
     "Receipt",
+    "Scheduled",
     "ServerUnreachable",
+    "Stream",
     "Unsupported",
     "agent",
+    "agent_id",
+    "agent_types",
+    "complete",
     "effect",
+    "get",
+    "get_by_id",
+    "invoke",
+    "invoke_async",
+    "phantom",
+    "read_only",
+    "remote",
+    "schedule",
+    "trigger",
 ]

@@ -1,5 +1,7 @@
 """A real `golem server run` process, driven through its CLI and REST API."""
 
+import contextlib
+import importlib
 import json
 import os
 import shutil
@@ -36,6 +38,19 @@ def write_app(folder, source, manifest="", requirements="", name="test"):
         f"app: {name}\ncomponents:\n  {name}:main:\n    module: agents\n{manifest}"
     )
     return folder
+
+
+@contextlib.contextmanager
+def import_app(app):
+    """An app's `agents` module, for typed calls. Apps reuse that name, so it is then forgotten."""
+    sys.path.insert(0, folder := str(APPS / app))
+    try:
+        yield importlib.import_module("agents")
+    finally:
+        sys.path.remove(folder)
+        for name, module in list(sys.modules.items()):
+            if (vars(module).get("__file__") or "").startswith(folder):
+                del sys.modules[name]
 
 
 class Server:
@@ -150,6 +165,7 @@ class Server:
             "parameters": parsed.named or parsed.positional,
             "methodName": method,
             "methodParameters": named or arguments,
+            "phantomId": parsed.phantom or None,
             "mode": mode,
             "idempotencyKey": key,
         }
@@ -174,6 +190,10 @@ class Server:
 
     def details(self, agent):
         return self.request("GET", agent).raise_for_status().json()
+
+    def complete(self, promise, value):
+        path = f"/v1/apps/{self.app}/envs/local/promises/{promise}/complete"
+        return self.http.post(path, json={"value": value}).json()
 
     def crash(self, agent):
         self.request("POST", agent, "simulate-crash").raise_for_status()

@@ -48,6 +48,10 @@ class ServerOptions:
     router_port: Annotated[int | None, _port("The REST API's port (9881).")] = None
     custom_request_port: Annotated[int | None, _port("The port for HTTP routes (9006).")] = None
     mcp_port: Annotated[int | None, _port("The port for MCP (9007).")] = None
+    public_url: Annotated[
+        str | None,
+        _option(help="Where the outside reaches the HTTP port, for webhooks.", metavar="URL"),
+    ] = None
     python: Annotated[
         list[Path] | None,
         _option(help="Another interpreter for agents. Repeatable.", exists=True, dir_okay=False),

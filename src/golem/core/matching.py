@@ -47,7 +47,7 @@ def _first_difference(left: bytes, right: bytes) -> int:
 
 def _shape(command: Command) -> object:
     detail = type(command.request) if isinstance(command, Start) else None
-    return type(command), getattr(command, "operation", None), detail
+    return type(command), getattr(command, "operation", getattr(command, "stream", None)), detail
 
 
 def compare(

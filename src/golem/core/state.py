@@ -5,51 +5,41 @@ entries after a crash therefore has the same state, and there is no separate rec
 """
 
 from array import array
-from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import msgspec
-
-from golem.protocol import limits
+from golem.core.inbox import Inbox
 from golem.protocol.api import Status
 from golem.protocol.oplog import (
     Arrived,
     Crashed,
     Created,
     Entry,
+    Released,
     Resumed,
     Retried,
     Stopped,
     Suspended,
     Turn,
+    Withdrawn,
 )
 from golem.protocol.turns import (
     Answer,
     Cancel,
     Choices,
     Command,
-    Declined,
     Event,
     Finish,
     Invoke,
     Outcome,
+    Rejected,
     Request,
-    Returned,
+    Respond,
     Start,
 )
 from golem.protocol.wire import Rest
 
 _MILLISECOND = 10**6
-_HEARTBEAT_NS = 30 * 10**9
-"""Downtime is measured from the last turn, so an agent with a request open gets one this often."""
-_LONGEST_TURN_NS = 365 * 86400 * 10**9
-_LATEST_DEADLINE = 2**63 - 2**60
-
-
-class Pending(NamedTuple):
-    position: int
-    call: Invoke
 
 
 @dataclass(slots=True)
@@ -57,6 +47,9 @@ class Operation:
     """Started, and neither cancelled nor fully answered."""
 
     request: Request
+    started: int
+    """The index of the turn that started it."""
+    invocation: int
     answers: list[int] = field(default_factory=list)
     retries: int = 0
     retry_at: int = 0
@@ -77,33 +70,43 @@ class AgentState:
         self.created = created
         self.length = 1
         self.turns = 0
-        self.queue: OrderedDict[str, Pending] = OrderedDict()
-        """Unfinished invocations by key. Only the first can be open."""
-        self.queued_bytes = 0
+        self.last_entry_at = created.at
+        self.inbox = Inbox()
+        self.is_constructed = False
         self.is_open = False
+        """Whether the first invocation in the inbox has begun."""
+        self.response: Outcome | None = None
+        """Of the open invocation, if it has answered already and goes on to fill streams."""
         self.mailbox: dict[int, Answer] = {}
         self.operations: dict[int, Operation] = {}
+        self.outside: set[int] = set()
+        """Operations that leave Golem. After a restart, only a rebuilt agent can resume them."""
+        self.inside: set[int] = set()
+        """Operations that the host pursues from the oplog alone. The rest just await an event."""
         self.crashes = 0
         self.last_crash: Crashed | None = None
         self.stopped: Stopped | None = None
         self.accepted_through = 0
         """Turns up to this index need match the record only in shape."""
+        self.clock = created.at
         self._suspended = False
-        self._last_operation = 0
-        self._clock = created.at
         self._paused = 0
         self._deadline: int | None = None
 
-    @property
-    def first(self) -> Pending:
-        return next(iter(self.queue.values()))
-
     def apply(self, entry: Entry) -> None:
         self.length += 1
+        self.last_entry_at = entry.at
         if isinstance(entry, Turn):
             self._apply_turn(entry)
         elif isinstance(entry, Arrived):
-            self._apply_event(entry.event)
+            if isinstance(entry.event, Invoke):
+                self.inbox.add(self.length, entry.event)
+            else:
+                self._apply_answer(entry.event)
+        elif isinstance(entry, Released):
+            self.inbox.release(entry.key)
+        elif isinstance(entry, Withdrawn):
+            self.inbox.remove(entry.key)
         elif isinstance(entry, Retried):
             operation = self.operations[entry.operation]
             operation.retries, operation.retry_at = operation.retries + 1, entry.next_at
@@ -118,16 +121,20 @@ class AgentState:
         elif isinstance(entry, Suspended):
             self._suspended = True
 
-    def _apply_event(self, event: Event) -> None:
-        if isinstance(event, Invoke):
-            self.queue[event.key] = Pending(self.length, event)
-            self.queued_bytes += len(event.arguments_json)
+    def _apply_answer(self, answer: Answer) -> None:
+        self.mailbox[self.length] = answer
+        if answer.last:
+            self._close(answer.operation)
             return
-        self.mailbox[self.length] = event
-        if event.last:
-            del self.operations[event.operation]
-        else:
-            self.operations[event.operation].answers.append(self.length)
+        operation = self.operations[answer.operation]
+        operation.answers.append(self.length)
+        if operation.request.is_passive:
+            self.inside.discard(answer.operation)
+
+    def _close(self, number: int) -> None:
+        self.operations.pop(number, None)
+        self.inside.discard(number)
+        self.outside.discard(number)
 
     def _apply_turn(self, turn: Turn) -> None:
         # The turn that follows a rebuild may do nothing, and must not count as getting further.
@@ -135,86 +142,76 @@ class AgentState:
             self.crashes = 0
         self.turns += 1
         self.is_open, self.last_crash, self._suspended = True, None, False
-        self._clock, self._paused = turn.at + _elapsed(turn.choices), turn.paused
+        self.clock, self._paused = turn.at + elapsed(turn.choices), turn.paused
         self._deadline = turn.deadline
         for position in turn.inputs:
             self.mailbox.pop(position, None)
         for command in turn.commands:
             if isinstance(command, Start):
-                self._last_operation = command.operation
-                self.operations[command.operation] = Operation(command.request)
+                number, request = command.operation, command.request
+                self.operations[number] = Operation(request, self.length, turn.invocation)
+                (self.outside if request.leaves_golem else self.inside).add(number)
             elif isinstance(command, Cancel):
-                self.operations.pop(command.operation, None)
-            else:
-                self.queued_bytes -= len(self.queue.popitem(last=False)[1].call.arguments_json)
-                self.is_open = False
+                self._close(command.operation)
+            elif isinstance(command, Respond):
+                self.response = command.outcome
+            elif isinstance(command, Finish):
+                self.inbox.remove(self.inbox.first.call.key)
+                self.is_open, self.response = False, None
+                self.is_constructed |= not isinstance(command.outcome, Rejected)
 
     @property
     def status(self) -> Status:
         if self.stopped:
             return "Failed" if self.stopped.cause == "failed" else "Diverged"
-        if not self.queue:
+        if not self.inbox.queue:
             return "Idle"
         return "Retrying" if self.last_crash else "Suspended" if self._suspended else "Running"
 
-    def due_at(self, *, operations_lost: bool = False) -> int | None:
+    def due_at(self, *, outside_lost: bool = False) -> int | None:
         """When the next turn is wanted. None if only an event can bring one.
 
-        `operations_lost` asks on behalf of a server that is not carrying out the open operations.
+        `outside_lost` asks on behalf of a server that is not carrying out the outside operations.
         """
-        if self.stopped or not self.queue:
+        if self.stopped or not self.inbox.queue:
             return None
         not_before = self.last_crash.next_at if self.last_crash else 0
-        if not self.is_open or self.mailbox or (operations_lost and self.operations):
+        if not self.is_open or self.mailbox or (outside_lost and self.outside):
             return not_before
-        times = [self._clock + _HEARTBEAT_NS] if self.operations else []
-        if self._deadline is not None:
-            times.append(self._deadline + self._paused)
-        return max(not_before, min(times)) if times else None
+        return None if self._deadline is None else max(not_before, self._deadline + self._paused)
+
+    @property
+    def wake_at(self) -> int | None:
+        """When a server that knows only the oplog must look at this agent."""
+        if self.stopped:
+            return None
+        if self.inside:
+            return 0
+        due, scheduled = self.due_at(outside_lost=True), self.inbox.next_release()
+        return due if scheduled is None else scheduled[0] if due is None else min(due, scheduled[0])
 
     @property
     def is_mid_request(self) -> bool:
-        return self.is_open and bool(self.operations or self.mailbox)
+        """Whether a library's timeout may be running on something outside."""
+        return self.is_open and bool(
+            self.outside or any(answer.reply.leaves_golem for answer in self.mailbox.values())
+        )
 
-    def plan(self, now: int, *, after_downtime: bool = False) -> Plan:
+    def plan(self, now: int, down_since: int | None = None) -> Plan:
         """Stops the agent's monotonic clock for downtime in mid-request.
 
         Otherwise its HTTP library would time out, and ask again under a new idempotency key.
         """
-        at, paused = max(now, self._clock), self._paused
-        if after_downtime and self.is_mid_request:
-            paused += max(0, at - self._clock - _MILLISECOND)
+        at, paused = max(now, self.clock), self._paused
+        if down_since is not None and self.is_mid_request:
+            paused += max(0, at - max(down_since, self.clock + _MILLISECOND))
         inputs: list[int] = list(self.mailbox)
         events: list[Event] = list(self.mailbox.values())
+        first = self.inbox.first
         if not self.is_open:
-            inputs.append(self.first.position)
-            events.append(self.first.call)
-        return Plan(at, paused, inputs, events, self.first.position)
-
-    def objection_to(self, rest: Rest) -> str | None:
-        """Why the end of a turn cannot be journaled. The guest is not trusted to keep the rules."""
-        steps = rest.choices.clock_steps
-        if len(steps) % 8 or (steps and _elapsed(rest.choices) > _LONGEST_TURN_NS):
-            return "It reported an impossible clock."
-        if rest.deadline is not None and not 0 <= rest.deadline < _LATEST_DEADLINE:
-            return "It asked for an impossible deadline."
-        last, count = self._last_operation, len(self.operations)
-        for command in rest.commands:
-            if isinstance(command, Start):
-                if command.operation <= last:
-                    return "It used an operation's number twice."
-                last, count = command.operation, count + 1
-            elif isinstance(command, Finish):
-                if command is not rest.commands[-1] or not is_well_formed(command.outcome):
-                    return "It ended its invocation improperly."
-            else:
-                count -= 1
-        if count > limits.MAX_OPEN_OPERATIONS:
-            return (
-                f"It had more than {limits.MAX_OPEN_OPERATIONS} requests open at once. "
-                "Limit them with a semaphore or a connection pool."
-            )
-        return None
+            inputs.insert(0, first.position)
+            events.insert(0, first.call)
+        return Plan(at, paused, inputs, events, first.position)
 
 
 def turn_entry(plan: Plan, rest: Rest) -> Turn:
@@ -227,21 +224,5 @@ def turn_entry(plan: Plan, rest: Rest) -> Turn:
     )
 
 
-def _elapsed(choices: Choices) -> int:
+def elapsed(choices: Choices) -> int:
     return sum(array("I", choices.clock_steps)[1::2]) * _MILLISECOND if choices.clock_steps else 0
-
-
-_any_json = msgspec.json.Decoder(msgspec.Raw)
-_any_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
-
-
-def is_well_formed(outcome: Outcome) -> bool:
-    try:
-        if isinstance(outcome, Returned):
-            _any_json.decode(outcome.json)
-        elif isinstance(outcome, Declined):
-            _any_object.decode(outcome.fields_json)
-            return 400 <= outcome.status <= 599
-    except (ValueError, RecursionError):
-        return False
-    return True

@@ -1,11 +1,15 @@
 """One-line descriptions of commands, events and entries, for people."""
 
 from golem.protocol import oplog
-from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest
+from golem.protocol.base import Record, kebab_case
+from golem.protocol.messaging import CallAgent
+from golem.protocol.network import Connect, HttpPart, HttpRequest
 from golem.protocol.turns import (
     Cancel,
     Command,
     Completed,
+    Emit,
+    EndStream,
     Event,
     Finish,
     Invoke,
@@ -17,9 +21,11 @@ from golem.protocol.turns import (
     Returned,
     RunEffect,
     Start,
+    StreamPage,
 )
 
 _EXCERPT_BYTES = 120
+_LONG_FIELDS = ("body", "arguments_json", "value_json")
 
 
 def excerpt(data: bytes, start: int = 0) -> str:
@@ -31,13 +37,15 @@ def excerpt(data: bytes, start: int = 0) -> str:
 def payload_of(command: Command) -> bytes:
     """The part of a command that can be long."""
     if isinstance(command, Start):
-        return getattr(command.request, "body", getattr(command.request, "arguments_json", b""))
-    if isinstance(command, Cancel):
-        return b""
-    outcome = command.outcome
-    if isinstance(outcome, Returned):
-        return outcome.json
-    return outcome.message.encode() + getattr(outcome, "fields_json", b"").removeprefix(b"{}")
+        fields = (getattr(command.request, name, b"") for name in _LONG_FIELDS)
+        return b"".join(fields)
+    if isinstance(command, Emit):
+        return command.item_json
+    outcome = getattr(command, "outcome", None) or getattr(command, "failure", None)
+    if outcome is None or isinstance(outcome, Returned):
+        return outcome.json if outcome else b""
+    message: bytes = outcome.message.encode()
+    return message + bytes(getattr(outcome, "fields_json", b"")).removeprefix(b"{}")
 
 
 def _request(request: Request) -> str:
@@ -48,6 +56,14 @@ def _request(request: Request) -> str:
             return f"run the effect {request.name}"
         case Connect():
             return f"connect to {request.host}:{request.port}{' with TLS' if request.tls else ''}"
+        case CallAgent(target):
+            verb = "call" if request.waits else "schedule" if request.not_before else "trigger"
+            return f"{verb} {target.agent_type} {excerpt(target.parameters_json)} {request.method}"
+    return _words(request)
+
+
+def _words(record: Record) -> str:
+    return kebab_case(type(record).__name__).replace("-", " ")
 
 
 def _outcome(outcome: Outcome) -> str:
@@ -63,6 +79,8 @@ def describe_command(command: Command, payload_from: int = 0) -> str:
         return f"cancel #{command.operation}"
     if isinstance(command, Start):
         head = f"#{command.operation} {_request(command.request)}"
+    elif isinstance(command, Emit | EndStream):
+        head = f"{_words(command)} #{command.stream}"
     else:
         head = _outcome(command.outcome)
     return f"{head} {excerpt(payload_of(command), payload_from)}".rstrip()
@@ -73,7 +91,9 @@ def _reply(reply: Reply) -> str:
         return f"{reply.head.status if reply.head else 'more'}, {len(reply.body)} bytes"
     if isinstance(reply, Completed):
         return describe_command(Finish(reply.outcome))
-    return "connected" if isinstance(reply, Connected) else reply.message
+    if isinstance(reply, StreamPage):
+        return f"{len(reply.items)} items{', and the end' if reply.ended else ''}"
+    return getattr(reply, "message", None) or _words(reply)
 
 
 def describe_event(event: Event) -> str:
@@ -89,8 +109,14 @@ def describe_entry(entry: oplog.Entry) -> str:
             return f"{entry.agent_type} {parameters} on revision {entry.revision}"
         case oplog.Arrived():
             return describe_event(entry.event)
-        case oplog.Turn():
+        case oplog.Turn() | oplog.Appended():
             return "; ".join(map(describe_command, entry.commands[:20])) or "wait"
+        case oplog.Released():
+            return f"the call {entry.key} is due"
+        case oplog.Withdrawn():
+            return entry.why.message
+        case oplog.Waiting():
+            return "for a response"
         case oplog.Retried():
             return f"#{entry.operation}: {entry.reason}"
         case oplog.Crashed() | oplog.Stopped():

@@ -5,15 +5,16 @@ from collections.abc import Awaitable, Callable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
+from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from golem.gateway import errors, openapi, routes
+from golem.gateway import errors, openapi
+from golem.gateway.routes import table
 from golem.host.errors import Refused
 from golem.host.node import Node
 
 
-def _endpoint(node: Node, operation: routes.Operation) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(node: Node, operation: table.Operation) -> Callable[[Request], Awaitable[Response]]:
     expected = f"Bearer {node.folder.token}".encode()
 
     async def handle(request: Request) -> Response:
@@ -27,11 +28,11 @@ def _endpoint(node: Node, operation: routes.Operation) -> Callable[[Request], Aw
                 )
             if operation.body:
                 result = await operation.handler(
-                    node, request, await routes.read_body(request, operation.body)
+                    node, request, await table.read_body(request, operation.body)
                 )
             elif operation.query:
                 result = await operation.handler(
-                    node, request, routes.read_query(request, operation.query)
+                    node, request, table.read_query(request, operation.query)
                 )
             else:
                 result = await operation.handler(node, request)
@@ -58,6 +59,11 @@ async def no_such_route(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def rest_app(node: Node) -> ASGIApp:
-    table = [Route(op.path, _endpoint(node, op), methods=[op.method]) for op in routes.OPERATIONS]
-    table.append(Route("/openapi.json", _publish_openapi))
-    return Router(table, redirect_slashes=False, default=no_such_route)
+    routes = [Route(op.path, _endpoint(node, op), methods=[op.method]) for op in table.OPERATIONS]
+    routes.append(Route("/openapi.json", _publish_openapi))
+    return router(routes)
+
+
+def router(routes: list[Route]) -> ASGIApp:
+    """The catch-all also takes a known path with the wrong verb, so that every error is JSON."""
+    return Router([*routes, Mount("", no_such_route)], redirect_slashes=False)

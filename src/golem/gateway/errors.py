@@ -1,14 +1,15 @@
 """Failures as HTTP responses."""
 
 import logging
+from typing import cast
 
 import msgspec
 from starlette.responses import Response
 
 from golem.host.errors import Refused
 from golem.protocol.api import ErrorBody, ErrorCode
-from golem.protocol.turns import Declined, Raised, Rejected
-from golem.store.records import StorageError
+from golem.protocol.turns import Declined, Raised, Refusal, Rejected
+from golem.store.records import AgentDeleted, StorageError
 
 STATUS_BY_CODE: dict[ErrorCode, int] = {
     "BAD_REQUEST": 400,
@@ -17,6 +18,8 @@ STATUS_BY_CODE: dict[ErrorCode, int] = {
     "NOT_FOUND": 404,
     "CONFLICT": 409,
     "AGENT_STOPPED": 409,
+    "CANCELLED": 409,
+    "DEADLOCK": 409,
     "PAYLOAD_TOO_LARGE": 413,
     "DEPLOY_FAILED": 422,
     "TOO_MANY_REQUESTS": 429,
@@ -35,31 +38,34 @@ def _respond(body: ErrorBody, status: int | None = None) -> Response:
     return json_response(body, status or STATUS_BY_CODE[body.code])
 
 
-def for_outcome(outcome: Declined | Raised | Rejected) -> Response:
-    if isinstance(outcome, Rejected):
-        return _respond(
-            ErrorBody(code="INVALID_ARGUMENTS", error=f"Invalid arguments: {outcome.message}")
+def describe(failure: Declined | Raised | Rejected | Refusal) -> ErrorBody:
+    if isinstance(failure, Refusal):
+        return ErrorBody(code=cast(ErrorCode, failure.code), error=failure.message)
+    if isinstance(failure, Rejected):
+        return ErrorBody(code="INVALID_ARGUMENTS", error=f"Invalid arguments: {failure.message}")
+    if isinstance(failure, Declined):
+        fields = msgspec.json.decode(failure.fields_json)
+        return ErrorBody(
+            code="AGENT_ERROR", error=failure.message, type=failure.type, fields=fields
         )
-    if isinstance(outcome, Declined):
-        fields = msgspec.json.decode(outcome.fields_json)
-        body = ErrorBody(
-            code="AGENT_ERROR", error=outcome.message, type=outcome.type, fields=fields
-        )
-        return _respond(body, outcome.status)
-    return _respond(
-        ErrorBody(
-            code="INVOCATION_FAILED",
-            error=outcome.summary,
-            type=outcome.type,
-            traceback=outcome.traceback,
-        )
+    return ErrorBody(
+        code="INVOCATION_FAILED",
+        error=failure.summary,
+        type=failure.type,
+        traceback=failure.traceback,
     )
+
+
+def for_outcome(failure: Declined | Raised | Rejected | Refusal) -> Response:
+    return _respond(describe(failure), failure.status if isinstance(failure, Declined) else None)
 
 
 def for_exception(error: Exception) -> Response:
     text = str(error).encode(errors="backslashreplace").decode()
     if isinstance(error, Refused):
         return _respond(ErrorBody(code=error.code, error=text))
+    if isinstance(error, AgentDeleted):
+        return _respond(ErrorBody(code="NOT_FOUND", error=text))
     if isinstance(error, StorageError):
         return _respond(ErrorBody(code="STORAGE_ERROR", error=text))
     if isinstance(error, OSError):

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from golem.gateway.routes import OPERATIONS, Operation
+from golem.gateway.routes.table import OPERATIONS, Operation
 from golem.protocol.api import ErrorBody, LogLine
 
 

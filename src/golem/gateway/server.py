@@ -13,6 +13,7 @@ import uvloop
 from starlette.types import Receive, Scope, Send
 
 from golem.gateway.app import no_such_route, rest_app
+from golem.gateway.webhooks import http_app
 from golem.host.config import ServerConfig
 from golem.host.errors import Refused
 from golem.host.node import Node
@@ -63,7 +64,11 @@ async def _serve(config: ServerConfig, on_ready: Callable[[Ports], None]) -> Non
             name: stack.enter_context(_listen(config.address, *wanted[name])) for name in wanted
         }
         ports = {name: listener.getsockname()[1] for name, listener in sockets.items()}
-        apps = {ports["routerPort"]: rest_app(node)}
+        apps = {ports["routerPort"]: rest_app(node), ports["customRequestPort"]: http_app(node)}
+        host = f"[{config.address}]" if ":" in config.address else config.address
+        node.public_url = (
+            config.public_url or f"http://{host}:{ports['customRequestPort']}"
+        ).rstrip("/")
 
         async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
             await apps.get(scope["server"][1], no_such_route)(scope, receive, send)

@@ -28,7 +28,7 @@ def load(module: str) -> dict[str, Definition]:
             )
         channel.abort(f"Importing {module} failed.\n{failures.user_traceback(error)}{advice}")
     found: dict[str, Definition] = {}
-    for definition in registry.values():
+    for definition in (known for known in registry.values() if known.mode):
         if (other := found.setdefault(definition.name, definition)) is not definition:
             channel.abort(
                 f"Two agent types are named {definition.name}, in {other.cls.__module__} and "
@@ -46,6 +46,7 @@ def describe(definition: Definition) -> AgentType:
         summary = str(error).partition("\n")[0]
         channel.abort(
             f"The signatures of {definition.name} cannot be published: {summary}\n"
-            "Arguments and results need types that pydantic can read from JSON. Start a method's "
-            "name with an underscore if it is not for callers."
+            "Arguments and results need types that pydantic can read from JSON. In a pydantic "
+            "model, write a stream as golem.Stream[T]. Start a method's name with an underscore "
+            "if it is not for callers."
         )

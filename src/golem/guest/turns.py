@@ -7,6 +7,7 @@ from types import CodeType, FrameType
 from golem.guest import channel, clock, garbage
 from golem.protocol import wire
 from golem.protocol.turns import Answer, Cancel, Choices, Command, Invoke, Reply, Request, Start
+from golem.sdk.errors import ReadOnlyViolation
 
 AnswerHandler = Callable[[Reply, bool], None]
 
@@ -16,6 +17,12 @@ invocation: Invoke | None = None
 method_site = ""
 operations: dict[int, AnswerHandler] = {}
 commands: list[Command] = []
+began_at = 0
+read_only = False
+is_leftover: Callable[[], bool] = lambda: True  # noqa: E731
+"""In a read-only invocation: whether the running thread is left over from an earlier one."""
+held_back: dict[int, Start] = {}
+"""What such threads have asked for. It goes out with the next invocation that may act."""
 
 _last_operation = 0
 _in_turn = _collected = False
@@ -37,20 +44,31 @@ def _calling_site() -> str:
 
 def start(request: Request, on_answer: AnswerHandler) -> int:
     global _last_operation
+    must_wait = read_only and not request.is_harmless
+    if must_wait and not is_leftover():
+        assert invocation is not None
+        raise ReadOnlyViolation(
+            f"{invocation.method} is marked @golem.read_only, so it cannot make requests, calls "
+            "or promises. Remove the mark, or do this in another method."
+        )
     _last_operation += 1
     operations[_last_operation] = on_answer
-    commands.append(Start(_last_operation, request, _calling_site()))
+    command = Start(_last_operation, request, _calling_site())
+    if must_wait:
+        held_back[_last_operation] = command
+    else:
+        commands.append(command)
     return _last_operation
 
 
 def cancel(operation: int) -> None:
-    if operations.pop(operation, None) is not None:
+    if operations.pop(operation, None) is not None and held_back.pop(operation, None) is None:
         commands.append(Cancel(operation))
 
 
 def exchange(deadline: int | None) -> None:
     """Ends this turn and begins the next."""
-    global invocation, commands, _in_turn, _collected
+    global invocation, read_only, commands, began_at, _in_turn, _collected
     if _in_turn:
         channel.flush_output()
         garbage.end_turn()
@@ -60,10 +78,14 @@ def exchange(deadline: int | None) -> None:
     assert isinstance(wake, wire.Wake)
     _in_turn, choices = True, wake.choices
     clock.begin_turn(wake.at, wake.paused, choices.clock_steps if choices else None)
+    began_at = wake.at
     _collected = garbage.begin_turn(choices.collected if choices else None)
     for event in wake.events:
         if not isinstance(event, Answer):
-            invocation = event
+            invocation, read_only = event, event.read_only
+            if not read_only:
+                commands += held_back.values()
+                held_back.clear()
         elif handler := operations.get(event.operation):
             if event.last:
                 del operations[event.operation]

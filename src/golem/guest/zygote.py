@@ -100,4 +100,4 @@ def main(control_fd: int) -> NoReturn:
         helpers.serve(boot.module)
     garbage.become()
     load = lambda: component.load(boot.module)[_identity.agent_type]  # noqa: E731
-    Agent(load, _identity.parameters_json).serve()
+    Agent(load, _identity).serve()

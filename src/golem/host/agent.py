@@ -10,36 +10,53 @@ import logging
 import random
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
+from golem.core import conduct
 from golem.core.authority import Access
 from golem.core.retry import DEFAULT_POLICY
 from golem.core.state import Plan, turn_entry
+from golem.core.streams import touches_streams
+from golem.host.clock import now
 from golem.host.component import Component
 from golem.host.config import ServerConfig
 from golem.host.errors import Refused
 from golem.host.invocations import Invocations, stop_notice
-from golem.host.journal import Journal, now
+from golem.host.journal import Journal
 from golem.host.logbook import Logbook
+from golem.host.news import News
 from golem.host.operations import Effects, Operations
+from golem.host.read_cache import ReadCache
 from golem.host.replay import Diverged, Replay
 from golem.host.residency import Residency
 from golem.host.verification import Shadow
 from golem.protocol import wire
-from golem.protocol.oplog import Crashed, Resumed, Stopped, Suspended
-from golem.protocol.turns import Cancel, Finish, Start
+from golem.protocol.oplog import Arrived, Crashed, Released, Resumed, Stopped, Suspended, Waiting
+from golem.protocol.turns import (
+    Answer,
+    Cancel,
+    Finish,
+    Invoke,
+    Outcome,
+    Refusal,
+    Reply,
+    Respond,
+    Returned,
+    Start,
+)
 from golem.sandbox.process import Death, Process
 from golem.sandbox.zygote import SandboxFailed
-from golem.store.records import AgentRow, StorageError
+from golem.store.records import StorageError
 
 _WAIT_PER_REPLAY = 20
 """A wait must be this many times the replay's length to be worth suspending for."""
 _BLAMELESS_RETRY_SECONDS = 1.0
-_LONGEST_TIMER_SECONDS = 60
+_HEARTBEAT_NS = 30 * 10**9
+_LONGEST_TIMER_NS = 60 * 10**9
 """The loop's clock is not the wall clock, so a long wait looks at the time again."""
 
 log = logging.getLogger("golem")
@@ -50,7 +67,8 @@ class Services:
     config: ServerConfig
     residency: Residency
     effects: Effects
-    on_log_line: Callable[[AgentRow], None]
+    news: News
+    read_cache: ReadCache
     on_unusable: Callable[["Agent", Exception], None]
 
 
@@ -63,52 +81,108 @@ class Agent:
         self.closed = False
         self._services = services
         self._card = component.allowance(journal.row.agent_type).card
-        self.logbook = Logbook(journal, lambda: services.on_log_line(journal.row))
+        self.logbook = Logbook(journal, self._announce)
         self._operations = Operations(self, services.effects)
         self._went_live = asyncio.Event()
         self._plan: Plan | None = None
         self._rebuilding: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._shadow: Shadow | None = None
+        self._timer_at = 0
         self._turn_began = self._replay_seconds = 0.0
+        self._down_since: int | None = self.state.last_entry_at
+        """Since when it has wanted a process that it did not have."""
+        self._process_wanted = False
+        if not self.state.stopped:
+            self._operations.resume_inside()
+
+    def _announce(self) -> None:
+        self._services.news.announce(self.journal.row.address)
 
     def advance(self) -> None:
-        if self._plan is not None or self._rebuilding is not None or self.closed:
+        if (
+            self._plan is not None
+            or self._rebuilding is not None
+            or self.closed
+            or self.state.stopped
+        ):
             return
-        self._cancel_timer()
-        due = self.state.due_at(operations_lost=self.process is None and self._operations.are_lost)
-        if due is None:
-            return
-        seconds = (due - now()) / 1e9
-        if seconds > 0:
-            self._suspend_for(seconds)
-            delay = min(max(seconds, 0.001), _LONGEST_TIMER_SECONDS)
-            self._timer = asyncio.get_running_loop().call_later(delay, self.advance)
+        state, moment = self.state, now()
+        while (scheduled := state.inbox.next_release()) and scheduled[0] <= moment:
+            self.journal.append(Released(moment, scheduled[1]))
+        is_lost = self.process is None and (self._process_wanted or self._operations.outside_lost)
+        due = state.due_at(outside_lost=is_lost)
+        if due is None or due > moment:
+            looks = (due, scheduled and scheduled[0], *self._tend_wait(moment, due))
+            self._look_again(min(filter(None, looks), default=None), moment)
         elif self.process is None:
+            self._down_since = self._down_since or moment
             self._rebuilding = asyncio.create_task(self._rebuild())
         else:
             self._begin_turn(self.process)
+
+    def _look_again(self, when: int | None, moment: int) -> None:
+        """A timer that is early enough is kept: most waits end before theirs."""
+        if when is None or (self._timer is not None and moment < self._timer_at <= when):
+            return
+        self._cancel_timer()
+        self._timer_at = min(when, moment + _LONGEST_TIMER_NS)
+        delay = max((self._timer_at - moment) / 1e9, 0.001)
+        self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self.advance()
 
     def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
 
-    def _suspend_for(self, seconds: float) -> None:
-        worthwhile = max(
-            self._services.config.suspend_after, self._replay_seconds * _WAIT_PER_REPLAY
-        )
-        if self.process is not None and seconds >= worthwhile and not self.state.operations:
-            self.journal.append(Suspended(now()))
-            self._release_process()
+    def _tend_wait(self, moment: int, due: int | None) -> Iterator[int]:
+        """Suspends in a long wait, and marks time in an open request. Says when to look again."""
+        state = self.state
+        if not state.is_open:
+            if self.process is not None and state.created.is_ephemeral:
+                self._release_process()
+            return
+        if state.outside and not self._operations.outside_lost:
+            if moment >= state.last_entry_at + _HEARTBEAT_NS:
+                self.journal.append(Waiting(moment))
+            yield state.last_entry_at + _HEARTBEAT_NS
+        seconds = max(self._services.config.suspend_after, self._replay_seconds * _WAIT_PER_REPLAY)
+        worthwhile = int(seconds * 1e9)
+        if self.process is not None and (due is None or due - moment >= worthwhile):
+            # An answer may come at any moment, so only the wait so far shows that it is long.
+            if state.operations and moment < state.clock + worthwhile:
+                yield state.clock + worthwhile
+            else:
+                self.journal.append(Suspended(moment))
+                self._release_process()
 
-    def _begin_turn(self, process: Process, *, after_downtime: bool = False) -> None:
+    def _begin_turn(self, process: Process) -> None:
         if not self.state.is_open:
             self.logbook.begin_invocation()
-        self._plan = plan = self.state.plan(now(), after_downtime=after_downtime)
+        self._plan = plan = self.state.plan(now(), self._down_since)
         self._turn_began = time.monotonic()
         self._services.residency.used(self)
         process.ask(wire.Wake(plan.at, plan.paused, plan.events, None))
+
+    def answer(self, operation: int, reply: Reply, *, last: bool) -> None:
+        if operation in self.state.operations and not self.closed:
+            self.journal.append(Arrived(now(), Answer(operation, reply, last)))
+            self.advance()
+
+    def withdraw(self, key: str, why: Refusal) -> bool:
+        """Takes back a call, unless it has begun."""
+        pending, state = self.state.inbox.get(key), self.state
+        if pending is None or self.closed:
+            return False
+        has_guest = state.is_open or self._plan is not None
+        if has_guest and pending is state.inbox.first:
+            return False
+        self.invocations.withdraw(key, why)
+        return True
 
     def received(self, message: wire.FromGuest) -> None:
         assert self.process is not None
@@ -116,32 +190,52 @@ class Agent:
             self.logbook.printed(message.stream, message.text)
         elif not isinstance(message, wire.Rest) or self._plan is None:
             self.process.kill("It spoke out of turn.")
-        elif objection := self.state.objection_to(message):
+        elif objection := conduct.objection(self.state, message):
             self.process.kill(objection)
         else:
             self._end_turn(self._plan, message)
 
     def _end_turn(self, plan: Plan, rest: wire.Rest) -> None:
-        self._plan = None
+        """Tells callers last, because they may call back into this agent."""
         self._replay_seconds += time.monotonic() - self._turn_began
-        finish = rest.commands[-1] if rest.commands else None
+        self._down_since = None
+        call, commands = self.state.inbox.first.call, rest.commands
+        finish = commands[-1] if commands else None
         if isinstance(finish, Finish):
-            call, outcome = self.state.first.call, self.logbook.with_advice(finish.outcome)
+            outcome = self.logbook.with_advice(finish.outcome)
             if outcome is not finish.outcome:
-                rest.commands[-1] = msgspec.structs.replace(finish, outcome=outcome)
-            self.journal.append(turn_entry(plan, rest), call.key)
-            self.invocations.finished(call, outcome)
-        else:
-            self.journal.append(turn_entry(plan, rest))
-        for command in rest.commands:
+                commands[-1] = msgspec.structs.replace(finish, outcome=outcome)
+        self.journal.append(
+            turn_entry(plan, rest), call.key if isinstance(finish, Finish) else None
+        )
+        self._plan = None
+        for command in commands:
             if isinstance(command, Start):
                 self._operations.start(command.operation, command.request)
             elif isinstance(command, Cancel):
                 self._operations.cancel(command.operation)
+        if touches_streams(commands):
+            self._announce()
         self._operations.mailbox_emptied.set()
         if self._shadow is not None:
             self._shadow.turn_ended()
+        if (testing := self._services.config.testing) and testing.replay_every_turn:
+            self._release_process()
+        for command in commands:
+            if isinstance(command, Respond | Finish):
+                self._conclude(call, command.outcome, is_over=isinstance(command, Finish))
         self.advance()
+
+    def _conclude(self, call: Invoke, outcome: Outcome, *, is_over: bool) -> None:
+        row, cache = self.journal.row, self._services.read_cache
+        if not call.read_only:
+            cache.forget(row.address)
+        elif isinstance(outcome, Returned):
+            cache.put(row.address, row.revision_id, (call.method, call.arguments_json), outcome)
+        if is_over:
+            self.invocations.ended(call, outcome)
+        else:
+            self.invocations.responded(call.key, outcome)
 
     def authorize(self, access: Access) -> bool:
         if not (allowed := self._card.allows(access)):
@@ -186,19 +280,21 @@ class Agent:
         process.hand_to(self)
         self._went_live.set()
         process.caller.leeway, process.caller.grants.on_denied = 1, self.logbook.denied
-        for number, operation in self.state.operations.items():
-            self._operations.start(
-                number, operation.request.completed_by(replay.open_requests[number])
-            )
+        for number in sorted(self.state.outside):
+            request = self.state.operations[number].request
+            self._operations.start(number, request.completed_by(replay.open_requests[number]))
         if self._services.config.verify:
             self._shadow = Shadow(self.journal, self.component, self._warn)
+        self._process_wanted = False
         if self.state.is_mid_request:
-            self._begin_turn(process, after_downtime=True)
+            self._begin_turn(process)
         self.advance()
 
     async def live_process(self) -> Process:
-        while self.process is None:
+        while self.process is None or self.process.dying:
             self._went_live.clear()
+            self._process_wanted = True
+            self.advance()
             await self._went_live.wait()
         return self.process
 
@@ -220,7 +316,7 @@ class Agent:
 
     def died(self, death: Death) -> None:
         self._release_process()
-        if not self.state.queue:
+        if not self.state.inbox.queue:
             self.logbook.note(f"Its process died while it was idle. {death.reason}")
             return
         delay = DEFAULT_POLICY.delay(self.state.crashes, random.random())
@@ -236,8 +332,9 @@ class Agent:
             )
 
     def _crashed(self, reason: str, delay: float, *, counted: bool) -> None:
+        self._down_since = self._down_since or now()
         self.journal.append(Crashed(now(), reason, now() + int(delay * 1e9), counted))
-        self._services.on_log_line(self.journal.row)
+        self._announce()
         self.advance()
 
     def _command(self, words: str) -> str:
@@ -246,12 +343,14 @@ class Agent:
     def _stop(self, cause: Literal["failed", "diverged"], reason: str) -> None:
         self._release_process()
         self._operations.abandon()
+        self._down_since = self._down_since or now()
         stopped = Stopped(now(), cause, f"{reason}, and `{self._command('delete')}` starts afresh.")
         self.journal.append(stopped)
-        self._services.on_log_line(self.journal.row)
+        self._announce()
         notice = stop_notice(self.name, stopped)
         log.warning("%s", notice)
-        self.journal.store.when_synced(lambda error: self.invocations.fail(error or notice))
+        self._services.read_cache.forget(self.journal.row.address)
+        self.invocations.fail(notice)
 
     def simulate_crash(self) -> None:
         self._release_process()
@@ -263,15 +362,27 @@ class Agent:
                 f"{self.name} is {self.state.status}, so there is nothing to resume.", "CONFLICT"
             )
         self.journal.append(Resumed(now(), accept_history))
+        self._operations.resume_inside()
         self.advance()
 
     @property
     def memory_bytes(self) -> int:
         return self.process.memory_bytes if self.process else 0
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it will do more without time passing or anyone else acting."""
+        is_retrying = self.state.status == "Retrying"
+        return bool(self._plan or self._rebuilding or is_retrying or self._operations.are_outside)
+
+    @property
+    def next_timer(self) -> int | None:
+        scheduled = None if self.state.stopped else self.state.inbox.next_release()
+        return min(filter(None, (self.state.due_at(), scheduled and scheduled[0])), default=None)
+
     def evict(self, *, only_if_idle: bool) -> bool:
         is_busy = self._plan is not None or self.state.is_mid_request
-        if self.process is None or is_busy or (only_if_idle and self.state.queue):
+        if self.process is None or is_busy or (only_if_idle and self.state.inbox.queue):
             return False
         self._release_process()
         self.advance()
@@ -281,7 +392,10 @@ class Agent:
         """Whether the store alone can stand in for it: nothing runs, waits or is due by then."""
         wake_at = self.journal.row.wake_at
         is_active = (
-            self.process or self._rebuilding or self._operations.running or self.invocations.waiting
+            self.process
+            or self._rebuilding
+            or self._operations.running
+            or self.invocations.listeners
         )
         is_due = wake_at is not None and wake_at <= until
         return not (is_active or is_due or self.journal.store.is_unsynced(self.journal.row.id))
@@ -291,4 +405,5 @@ class Agent:
         self.closed = True
         self._release_process()
         self._operations.abandon()
+        self._announce()
         self.invocations.fail(error)

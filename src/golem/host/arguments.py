@@ -1,13 +1,12 @@
 """Checks a call against the published schema, before anything is journaled."""
 
-import textwrap
 from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from golem.host.errors import Refused
-from golem.protocol.deployment import Signature
+from golem.protocol.deployment import JsonSchema, Signature
 from golem.protocol.ids import suggest
 
 _PLAIN_TYPES = {"string": str, "integer": int, "boolean": bool}
@@ -16,6 +15,30 @@ _MAX_PROBLEM_LENGTH = 300
 
 def _fetch_nothing(uri: str) -> Any:
     raise LookupError(f"a schema may not refer to {uri}")
+
+
+def validator_for(schema: JsonSchema) -> jsonschema_rs.Validator:
+    """The schema comes from user code: it may fetch nothing, and matches in linear time."""
+    return jsonschema_rs.Draft202012Validator(
+        schema,
+        retriever=_fetch_nothing,
+        validate_formats=False,
+        pattern_options=jsonschema_rs.RegexOptions(),
+    )
+
+
+def problem_with(validator: jsonschema_rs.Validator, value: Any) -> str | None:
+    try:
+        if validator.is_valid(value):
+            return None
+        error = next(validator.iter_errors(value))
+    except ValueError as unreadable:
+        return f"{unreadable}."
+    message = error.message
+    if len(message) > _MAX_PROBLEM_LENGTH:  # It begins with the value, and ends with the rule.
+        message = f"{message[:100]}... {message[-150:]}"
+    place = ".".join(map(str, error.instance_path))[:_MAX_PROBLEM_LENGTH]
+    return f"{place}: {message}." if place else f"{message}."
 
 
 class Parameters:
@@ -31,13 +54,7 @@ class Parameters:
 
     @cached_property
     def validator(self) -> jsonschema_rs.Validator:
-        """The schema comes from user code: it may fetch nothing, and matches in linear time."""
-        return jsonschema_rs.Draft202012Validator(
-            self._signature.schema,
-            retriever=_fetch_nothing,
-            validate_formats=False,
-            pattern_options=jsonschema_rs.RegexOptions(),
-        )
+        return validator_for(self._signature.schema)
 
     def refuse(self, problem: str) -> Refused:
         return Refused(
@@ -58,16 +75,7 @@ class Parameters:
         return {name: type(value) for name, value in arguments.items()} == self._plain_types
 
     def check(self, arguments: dict[str, Any]) -> None:
-        try:
-            if self.validator.is_valid(arguments):
-                return
-            error = next(self.validator.iter_errors(arguments))
-        except ValueError as unreadable:
-            raise self.refuse(f"{unreadable}.") from None
-        for name in arguments.keys() - set(self.names):
-            raise self.refuse(f"there is no parameter {name[:80]!r}. {suggest(name, self.names)}")
-        message = error.message
-        if len(message) > _MAX_PROBLEM_LENGTH:  # It begins with the value, and ends with the rule.
-            message = f"{message[:100]}... {message[-150:]}"
-        place = textwrap.shorten(".".join(map(str, error.instance_path)), _MAX_PROBLEM_LENGTH)
-        raise self.refuse(f"{place}: {message}." if place else f"{message}.")
+        if problem := problem_with(self.validator, arguments):
+            for name in arguments.keys() - set(self.names):
+                problem = f"there is no parameter {name[:80]!r}. {suggest(name, self.names)}"
+            raise self.refuse(problem)

@@ -41,6 +41,14 @@ class Catalog:
             component = self.by_id[revision_id] = Component(machine, revision_id, revision)
             if is_current:
                 self._current.setdefault(revision.scope, {})[revision.component] = component
+        for scope in self._current:
+            self._spread_limits(scope)
+
+    def _spread_limits(self, scope: Scope) -> None:
+        for older in self._history(scope):
+            for current in self._current[scope].values():
+                if older is not current:
+                    older.follow_limits_of(current)
 
     def _components(self, scope: Scope) -> dict[str, Component]:
         if scope not in self._current:
@@ -81,6 +89,12 @@ class Catalog:
             self._other_constructors[scope, agent_type] = retired
         return self._other_constructors[scope, agent_type]
 
+    def is_ephemeral(self, scope: Scope, agent_type: str) -> bool:
+        for component in self._current.get(scope, {}).values():
+            if interface := component.interfaces.get(agent_type):
+                return interface.is_ephemeral
+        return False
+
     def current(self, scope: Scope, agent_type: str) -> Component:
         for component in self._components(scope).values():
             if agent_type in component.interfaces:
@@ -107,10 +121,12 @@ class Catalog:
             notes: dict[str, list[str]] = {}
             try:
                 for name, spec in specs.items():
-                    if name in before and before[name].revision.spec == spec:
+                    siblings = sorted({other.module for other in specs.values()} - {spec.module})
+                    was = before[name].revision if name in before else None
+                    if was and (was.spec, was.siblings) == (spec, siblings):
                         after[name] = before[name]
                     else:
-                        after[name], notes[name] = await self._revise(scope, name, spec)
+                        after[name], notes[name] = await self._revise(scope, name, spec, siblings)
                 _check_type_names(after)
                 await self._machine.layers.sync()
                 self._store.replace_revisions(
@@ -125,6 +141,7 @@ class Catalog:
             self._current[scope] = after
             self._other_constructors.clear()
             self.by_id.update({component.id: component for component in after.values()})
+            self._spread_limits(scope)
         return Deployment(
             components=[
                 DeployedComponent(
@@ -139,12 +156,12 @@ class Catalog:
         )
 
     async def _revise(
-        self, scope: Scope, name: str, spec: ComponentSpec
+        self, scope: Scope, name: str, spec: ComponentSpec, siblings: list[str]
     ) -> tuple[Component, list[str]]:
         earlier = (c.revision for c in self._history(scope) if c.revision.component == name)
         revision_id = self._store.new_revision_id()
         return await revisions.new_revision(
-            self._machine, revision_id, scope, name, spec, next(earlier, None)
+            self._machine, revision_id, scope, name, spec, next(earlier, None), siblings
         )
 
     def release_unused(self) -> None:
@@ -164,7 +181,8 @@ def _check_type_names(components: dict[str, Component]) -> None:
         for agent_type in component.interfaces:
             if (other := owners.setdefault(agent_type, name)) != name:
                 raise Refused(
-                    f"Both {other} and {name} define the agent type {agent_type}. Rename one.",
+                    f"Both {other} and {name} define the agent type {agent_type}. Rename one, or "
+                    "define it in its component's own module and import it from there.",
                     "DEPLOY_FAILED",
                 )
     for component in components.values():

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +19,7 @@ from golem.host.normaliser import Normaliser
 from golem.protocol import wire
 from golem.protocol.deployment import AgentType, Settings
 from golem.protocol.ids import format_agent_id, suggest
-from golem.protocol.limits import MAX_AGENT_ID_BYTES
+from golem.protocol.limits import MAX_AGENT_ID_BYTES, Limits
 from golem.sandbox.disk import Seed
 from golem.sandbox.interpreter import Interpreter
 from golem.sandbox.mounts import Image
@@ -57,6 +57,8 @@ class Interface:
 
     def __init__(self, described: AgentType) -> None:
         self.name = described.name
+        self.is_ephemeral = described.mode == "ephemeral"
+        self.read_only = {method.name for method in described.methods if method.read_only}
         self.constructor = Parameters(described.name, described.constructor)
         self.methods = {
             m.name: Parameters(f"{self.name}.{m.name}", m.input) for m in described.methods
@@ -96,6 +98,16 @@ class Component:
                 default_card(settings.files), settings.limits, seeds
             )
         return self._allowances[agent_type]
+
+    def follow_limits_of(self, newer: "Component") -> None:
+        """A deploy can raise an existing agent's limits. Lowering them could fail its replay."""
+        for name in self.interfaces.keys() & newer.interfaces.keys():
+            both = map(
+                msgspec.structs.astuple, (self.settings(name).limits, newer.settings(name).limits)
+            )
+            self._allowances[name] = replace(
+                self.allowance(name), raised_limits=Limits(*map(max, *both))
+            )
 
     async def _start_zygote(self, role: Role) -> Zygote:
         revision, spec, path = self.revision, self.revision.spec, self._machine.layers.path
@@ -143,7 +155,7 @@ class Component:
         try:
             return await self.spawn(nobody, owner)
         except SandboxFailed as failure:
-            raise Refused(str(failure), "UNAVAILABLE") from None
+            raise Refused(str(failure), "INVOCATION_FAILED") from None
 
     async def identify(
         self, agent_type: str, parameters: dict[str, Any]

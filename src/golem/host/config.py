@@ -7,6 +7,16 @@ from golem.protocol.api import DEFAULT_PORT
 
 
 @dataclass(frozen=True)
+class Testing:
+    """Makes a server fit only for tests. It also lets the REST API skip its clock ahead."""
+
+    http_port: int | None = None
+    """Every request of every agent goes to this loopback port instead, as plain HTTP."""
+    replay_every_turn: bool = False
+    """Kill an agent's process after each turn, so that the next is reached by replay."""
+
+
+@dataclass(frozen=True)
 class ServerConfig:
     data_dir: Path
     address: str = "127.0.0.1"
@@ -24,3 +34,6 @@ class ServerConfig:
     """Bytes for all agents together. With None, only the machine's free memory counts."""
     verify: bool = False
     """Replay every agent in the background as it runs."""
+    public_url: str | None = None
+    """Where the outside reaches the HTTP port, for webhooks. By default, its own address."""
+    testing: Testing | None = None

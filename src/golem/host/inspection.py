@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 from typing import Any
 
+from golem.core import handles
 from golem.core.wording import describe_entry
 from golem.host.agent import Agent
 from golem.host.errors import Refused
-from golem.host.node import Address, Node
+from golem.host.node import Node
 from golem.protocol import api
 from golem.protocol.base import Record, kebab_case
+from golem.protocol.deployment import Mode
+from golem.protocol.messaging import OpenPromise
 from golem.protocol.oplog import Crashed, Entry, Logged, Stopped
-from golem.store.records import AgentRow, Scope
+from golem.store.records import Address, AgentRow, Scope
 
 _HIDDEN_FIELDS = ("at", "seed", "choices")
 _SECRET_HEADERS = (b"set-cookie",)
@@ -33,7 +37,7 @@ def not_found(address: Address) -> Refused:
 
 def _summary(node: Node, row: AgentRow) -> dict[str, Any]:
     revision = node.catalog.by_id[row.revision_id].revision
-    agent = node.loaded.get(Address(row.scope, row.name))
+    agent = node.loaded.get(row.address)
     return {
         "agent_id": row.name,
         "agent_type": row.agent_type,
@@ -47,11 +51,17 @@ def _summary(node: Node, row: AgentRow) -> dict[str, Any]:
 
 
 def list_agents(
-    node: Node, scope: Scope, *, cursor: str, agent_type: str | None, status: str | None, limit: int
+    node: Node,
+    scope: Scope,
+    *,
+    mode: Mode,
+    cursor: str,
+    agent_type: str | None,
+    status: str | None,
+    limit: int,
 ) -> api.AgentPage:
-    rows = node.store.list_agents(
-        scope, after=cursor, agent_type=agent_type, status=status, limit=limit + 1
-    )
+    node.catalog.agent_types(scope)  # Refuses an app that is not deployed.
+    rows = node.store.list_agents(scope, mode, cursor, agent_type, status, limit + 1)
     return api.AgentPage(
         agents=[api.AgentSummary(**_summary(node, row)) for row in rows[:limit]],
         cursor=rows[limit - 1].name if len(rows) > limit else None,
@@ -60,12 +70,21 @@ def list_agents(
 
 def details(node: Node, agent: Agent) -> api.AgentDetails:
     state = agent.state
-    trouble, due = state.stopped or state.last_crash, state.due_at()
+    trouble, due = state.stopped or state.last_crash, agent.next_timer
+    promises = (
+        handles.sign(
+            "promise", handles.Handle(agent.journal.row.id, number, op.started), state.created.seed
+        )
+        for number, op in state.operations.items()
+        if isinstance(op.request, OpenPromise)
+    )
     return api.AgentDetails(
         **_summary(node, agent.journal.row),
-        pending_invocations=len(state.queue),
+        pending_invocations=len(state.inbox.queue),
+        scheduled_invocations=len(state.inbox.scheduled),
+        promises=list(itertools.islice(promises, 100)),
         wakes_at=_timestamp(due) if due else None,
-        last_error=trouble.reason if trouble and state.queue else None,
+        last_error=trouble.reason if trouble and state.inbox.queue else None,
     )
 
 
@@ -121,9 +140,7 @@ async def follow_logs(
     node: Node, address: Address, start: int | None
 ) -> AsyncGenerator[api.LogLine | None]:
     """Gives None once it is listening, and then whenever it has been quiet for a while."""
-    news = asyncio.Event()
-    node.followers.setdefault(address, set()).add(news)
-    try:
+    with node.news.about(address) as news:
         row = node.store.find_agent(*address)
         agent_id, position = (row.id, start or row.length + 1) if row else (None, 1)
         yield None
@@ -141,7 +158,3 @@ async def follow_logs(
                 await asyncio.wait_for(news.wait(), _KEEP_ALIVE_SECONDS)
             except TimeoutError:
                 yield None
-    finally:
-        node.followers[address].remove(news)
-        if not node.followers[address]:
-            del node.followers[address]

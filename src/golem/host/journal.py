@@ -1,16 +1,25 @@
 """One agent's oplog together with the state that it folds to. They only ever change together."""
 
-import time
 from collections.abc import AsyncIterator
 
 from golem.core.state import AgentState
-from golem.protocol.oplog import Arrived, Created, Entry, Turn
-from golem.protocol.turns import Finish, Invoke, Outcome
+from golem.protocol.oplog import Arrived, Created, Entry, Turn, Withdrawn
+from golem.protocol.turns import Finish, Invoke, Outcome, Refusal
 from golem.store.codec import RowWriter
 from golem.store.records import AgentRow, CorruptHistory
 from golem.store.sqlite import Store
 
-now = time.time_ns
+EPHEMERAL_RETENTION_NS = 3600 * 10**9
+"""How long a finished ephemeral call is kept, for repeats of its key and readers of its streams."""
+
+Result = Outcome | Refusal
+
+
+def creation_of(store: Store, row: AgentRow) -> Created:
+    created = store.entry(row, 1)
+    if not isinstance(created, Created):
+        raise CorruptHistory(row.name, 1, "is not its creation")
+    return created
 
 
 class Journal:
@@ -26,33 +35,36 @@ class Journal:
 
     @classmethod
     async def load(cls, store: Store, row: AgentRow) -> "Journal":
-        created = store.entry(row, 1)
-        if not isinstance(created, Created):
-            raise CorruptHistory(row.name, 1, "is not its creation")
-        state = AgentState(created)
+        state = AgentState(creation_of(store, row))
         async for _, entry in store.history(row, 2):
             state.apply(entry)
         store.check_length(row)
         return cls(store, row, state)
 
-    def append(self, entry: Entry, finished_key: str | None = None) -> None:
+    def append(self, entry: Entry, ended_key: str | None = None) -> None:
         state, row = self.state, self.row
-        encoded = self._writer.encode(state.length + 1, entry, finished_key)
+        encoded = self._writer.encode(state.length + 1, entry, ended_key)
         state.apply(entry)
-        row.status, row.wake_at = state.status, state.due_at(operations_lost=True)
+        row.status, row.wake_at = state.status, state.wake_at
+        if row.kind == "ephemeral":
+            has_work = state.inbox.queue or state.inbox.scheduled or state.inside
+            row.expires_at = None if has_work else entry.at + EPHEMERAL_RETENTION_NS
         self.store.append(row, encoded)
 
     def history(self, start: int = 1) -> AsyncIterator[tuple[int, Entry]]:
         return self.store.history(self.row, start)
 
-    def finished(self, key: str) -> tuple[Invoke, Outcome] | None:
-        """The call and the outcome of an invocation whose end is on disk."""
-        turn = self.store.finished(self.row, key)
-        if turn is None:
+    def ended(self, key: str) -> tuple[Invoke, Result] | None:
+        """The call and the result of an invocation whose end is on disk."""
+        end = self.store.finished(self.row, key)
+        if end is None:
             return None
-        assert isinstance(turn, Turn)
-        arrival, finish = self.store.entry(self.row, turn.invocation), turn.commands[-1]
+        assert isinstance(end, Turn | Withdrawn)
+        arrival = self.store.entry(self.row, end.invocation)
         assert isinstance(arrival, Arrived)
         assert isinstance(arrival.event, Invoke)
+        if isinstance(end, Withdrawn):
+            return arrival.event, end.why
+        finish = end.commands[-1]
         assert isinstance(finish, Finish)
         return arrival.event, finish.outcome

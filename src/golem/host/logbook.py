@@ -5,7 +5,8 @@ from collections.abc import Callable
 import msgspec
 
 from golem.core.authority import Access
-from golem.host.journal import Journal, now
+from golem.host.clock import now
+from golem.host.journal import Journal
 from golem.protocol.limits import MAX_LOG_BYTES_PER_INVOCATION, format_bytes
 from golem.protocol.oplog import Denied, Logged, LogStream
 from golem.protocol.turns import Outcome, Raised

@@ -50,4 +50,4 @@ class Normaliser:
         self._process = None
         if self._answer and not self._answer.done():
             reason = f"The process that checks the constructor's arguments died. {death.reason}"
-            self._answer.set_exception(Refused(reason, "UNAVAILABLE"))
+            self._answer.set_exception(Refused(reason, "INVOCATION_FAILED"))

@@ -7,44 +7,59 @@ import random
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from golem.core import handles
 from golem.core.retry import DEFAULT_POLICY
-from golem.host.journal import now
-from golem.protocol.network import NetworkFailure
+from golem.host.clock import now
+from golem.host.errors import Refused
+from golem.protocol.network import Connect, HttpRequest, NetworkFailure
 from golem.protocol.oplog import Arrived, Retried
-from golem.protocol.turns import Answer, Reply, Request
+from golem.protocol.turns import Answer, Completed, Refusal, Reply, Request, Returned
 from golem.store.records import StorageError
 
 if TYPE_CHECKING:
     from golem.host.agent import Agent
 
 Effects = Mapping[type, Callable[[Any, "Job"], Awaitable[None]]]
-"""What carries out each kind of request."""
+"""What carries out each kind of request. It answers the job, or raises `Refused`."""
 
 _MAX_UNREAD_ANSWERS = 32
 _SEND_GRACE_SECONDS = 1.0
 """A client that writes a request and hangs up at once still expects it to be sent."""
+_AFTER_TROUBLE_SECONDS = 1.0
 
 
 class Job:
     """One operation, as its effect sees it."""
 
     def __init__(self, operations: "Operations", number: int) -> None:
-        self._operations, self._journal, self.number = operations, operations.journal, number
+        self._operations, self.number = operations, number
         self.agent = operations.agent
+        self.in_order = operations.in_order
+        self._journal = self.agent.journal
+        self.scope = self._journal.row.scope
         self.began = time.monotonic()
 
     @property
     def is_open(self) -> bool:
         return self.number in self._journal.state.operations
 
-    @property
+    @cached_property
     def idempotency_key(self) -> str:
-        digest = hashlib.sha256(
-            b"%b/operation/%d" % (self._journal.state.created.seed, self.number)
-        )
+        digest = hashlib.sha256(b"%b/operation/%d" % (self.agent.state.created.seed, self.number))
         return str(uuid.UUID(bytes=digest.digest()[:16], version=4))
+
+    def handle(self, kind: handles.Kind) -> str:
+        """An id by which others can name this operation."""
+        operation = self.agent.state.operations.get(self.number)
+        handle = handles.Handle(
+            self._journal.row.id, self.number, operation.started if operation else 0
+        )
+        return handles.sign(kind, handle, self.agent.state.created.seed)
 
     async def earlier_replies(self) -> Iterator[Reply]:
         """What the agent has been told already, by an attempt that was cut off."""
@@ -58,9 +73,10 @@ class Job:
         )
 
     def answer(self, reply: Reply, *, last: bool) -> None:
-        if self.is_open:
-            self._journal.append(Arrived(now(), Answer(self.number, reply, last)))
-            self.agent.advance()
+        self.agent.answer(self.number, reply, last=last)
+
+    def complete(self, value: object) -> None:
+        self.answer(Completed(Returned(msgspec.json.encode(value))), last=True)
 
     async def room(self) -> None:
         """Waits while the agent is not keeping up, so that the sender is slowed down."""
@@ -72,9 +88,8 @@ class Job:
         """Waits as long as the policy says. False if it gives up."""
         if not self.is_open:
             return False
-        delay = DEFAULT_POLICY.delay(
-            self._journal.state.operations[self.number].retries, random.random()
-        )
+        retries = self._journal.state.operations[self.number].retries
+        delay = DEFAULT_POLICY.delay(retries, random.random())
         if delay is not None:
             self._journal.append(Retried(now(), self.number, reason, now() + int(delay * 1e9)))
             await self.wait_until_due()
@@ -89,15 +104,24 @@ class Job:
 
 class Operations:
     def __init__(self, agent: "Agent", effects: Effects) -> None:
-        self.agent, self.journal = agent, agent.journal
+        self.agent, self._state, self._effects = agent, agent.state, effects
         self.running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         self.mailbox_emptied = asyncio.Event()
-        self._effects = effects
+        self.in_order = asyncio.Lock()
+        """Held while delivering a call, so that an agent's calls arrive in the order made."""
 
     @property
-    def are_lost(self) -> bool:
-        """Whether the oplog has open operations that this server has not taken up."""
-        return not self.journal.state.operations.keys() <= self.running.keys()
+    def outside_lost(self) -> bool:
+        """Whether the oplog has outside operations that this server has not taken up."""
+        return not self._state.outside <= self.running.keys()
+
+    @property
+    def are_outside(self) -> bool:
+        return not self._state.outside.isdisjoint(self.running)
+
+    def resume_inside(self) -> None:
+        for number in sorted(self._state.inside):
+            self.start(number, self._state.operations[number].request)
 
     def start(self, number: int, request: Request) -> None:
         if number not in self.running:
@@ -106,15 +130,35 @@ class Operations:
 
     async def _run(self, job: Job, request: Request) -> None:
         try:
-            await job.wait_until_due()  # Nothing leaves before it is on disk.
+            while not await self._attempt(job, request):
+                await asyncio.sleep(_AFTER_TROUBLE_SECONDS)
+        except Exception as error:
+            logging.getLogger("golem").exception("An effect of %s failed", self.agent.name)
+            is_network = isinstance(request, Connect | HttpRequest)
+            message = f"The host failed: {error!r}"
+            job.answer(
+                NetworkFailure("reset", message)
+                if is_network
+                else Refusal("INTERNAL_ERROR", message),
+                last=True,
+            )
+        finally:
+            if self.running.get(job.number, (None,))[0] is job:
+                del self.running[job.number]
+
+    async def _attempt(self, job: Job, request: Request) -> bool:
+        """False if the server had trouble of its own, which must not become the agent's answer."""
+        try:
+            if request.leaves_golem:
+                await job.wait_until_due()  # Nothing leaves before it is on disk.
             await self._effects[type(request)](request, job)
         except StorageError:
-            pass  # The agent is unloaded, and takes this up again from what is on disk.
-        except Exception as error:
-            logging.getLogger("golem").exception("An effect of %s failed", self.journal.row.name)
-            job.answer(NetworkFailure("reset", f"The host failed: {error!r}"), last=True)
-        finally:
-            self.running.pop(job.number, None)
+            return False
+        except Refused as refusal:
+            if refusal.code == "UNAVAILABLE":
+                return False
+            job.answer(Refusal(refusal.code, str(refusal)), last=True)
+        return True
 
     def cancel(self, number: int) -> None:
         if number in self.running:

@@ -43,7 +43,12 @@ class Replay:
         created = self._journal.state.created
         env = self._component.settings(created.agent_type).env
         identity = wire.Become(
-            created.agent_type, created.parameters_json, env, created.at, created.seed
+            created.agent_type,
+            created.parameters_json,
+            env,
+            created.at,
+            created.seed,
+            self._journal.row.name,
         )
         self.process = await self._component.spawn(identity, self, role)
         self.process.caller.leeway = _LEEWAY
@@ -83,7 +88,7 @@ class Replay:
         if divergence := compare(position, turn.commands, message.commands, accepted=accepted):
             self._failure = Diverged(divergence)
         for command in message.commands:
-            if isinstance(command, Start) and command.operation in state.operations:
+            if isinstance(command, Start) and command.operation in state.outside:
                 self.open_requests[command.operation] = command.request
         self.turns += 1
         self._progress.set()

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 import msgspec
@@ -51,6 +51,15 @@ def _problems(machine: Machine, spec: ComponentSpec, settings: Settings) -> Iter
         targets.add(file.target)
 
 
+def _is_served_by(module: str, siblings: Sequence[str], agent_type: AgentType) -> bool:
+    """A type that is imported only to be called belongs to the component nearest its module."""
+
+    def nearness(candidate: str) -> int:
+        return len(candidate) if f"{agent_type.module}.".startswith(f"{candidate}.") else 0
+
+    return nearness(module) >= max(map(nearness, siblings), default=0)
+
+
 async def _prepare(machine: Machine, name: str, spec: ComponentSpec, runtime: str) -> None:
     interpreter, layers = machine.interpreter(spec.python), machine.layers
     for digest in spec.source, spec.packages, spec.files:
@@ -71,6 +80,7 @@ async def new_revision(
     name: str,
     spec: ComponentSpec,
     previous: Revision | None,
+    siblings: Sequence[str] = (),
 ) -> tuple[Component, list[str]]:
     """Gives the component, with its zygote running, and notes for whoever deployed it."""
     runtime = await machine.layers.install_runtime()
@@ -86,12 +96,14 @@ async def new_revision(
         deployed_at=time.time_ns(),
         seed=previous.seed if previous else os.urandom(32),
         forkable=True,
+        siblings=list(siblings),
     )
     component = Component(machine, revision_id, draft)
     try:
         zygote = await component.zygote()
         hazard = zygote.fork_hazard()
-        agent_types = msgspec.json.decode(zygote.agent_types_json, type=list[AgentType])
+        imported = msgspec.json.decode(zygote.agent_types_json, type=list[AgentType])
+        agent_types = [t for t in imported if _is_served_by(spec.module, siblings, t)]
         component.revision = msgspec.structs.replace(
             draft, agent_types=agent_types, forkable=not hazard
         )

@@ -1,10 +1,12 @@
 """Bodies of the REST API. `gateway/routes.py` gives each its path."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from golem.protocol.deployment import AgentType, ComponentSpec, Document
+from golem.protocol.ids import PHANTOM_PATTERN
 from golem.protocol.limits import MAX_KEY_LENGTH
 from golem.protocol.oplog import LogStream
 
@@ -26,6 +28,8 @@ ErrorCode = Literal[
     "AGENT_ERROR",
     "INVOCATION_FAILED",
     "AGENT_STOPPED",
+    "CANCELLED",
+    "DEADLOCK",
     "STORAGE_ERROR",
     "UNAVAILABLE",
     "INTERNAL_ERROR",
@@ -83,6 +87,11 @@ class InvokeRequest(Document, frozen=True, kw_only=True, forbid_unknown_fields=T
     method_parameters: dict[str, Any] | list[Any] = {}
     mode: Literal["await", "schedule"] = "await"
     idempotency_key: IdempotencyKey | None = None
+    phantom_id: (
+        Annotated[str, msgspec.Meta(pattern=f"^{PHANTOM_PATTERN}$", max_length=36)] | None
+    ) = None
+    schedule_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    """With `schedule` mode: the call waits until then."""
 
 
 class InvokeResponse(Document, frozen=True, kw_only=True):
@@ -107,6 +116,9 @@ class AgentSummary(Document, frozen=True):
 
 class AgentDetails(AgentSummary, frozen=True):
     pending_invocations: int
+    scheduled_invocations: int
+    promises: list[str]
+    """Ids of those that are still open, up to 100."""
     wakes_at: str | None
     last_error: str | None
 
@@ -146,3 +158,47 @@ class Verification(Document, frozen=True):
     turns: int
     seconds: float
     divergence: str | None
+
+
+class CancelRequest(Document, frozen=True, forbid_unknown_fields=True):
+    idempotency_key: str
+
+
+class CompleteRequest(Document, frozen=True, forbid_unknown_fields=True):
+    value: msgspec.Raw
+
+
+class Changed(Document, frozen=True):
+    changed: bool
+    """False if it was too late: the promise was complete, or the call had begun."""
+
+
+class StreamItem(Document, frozen=True):
+    offset: str
+    """Read from here to get what follows this item."""
+    value: msgspec.Raw
+
+
+class StreamSlice(Document, frozen=True):
+    items: list[StreamItem]
+    next_offset: str
+    ended: bool
+    error: ErrorBody | None
+    """What ended it, if not its natural end."""
+
+
+class NewStream(Document, frozen=True):
+    id: str
+
+
+class AppendRequest(Document, frozen=True, forbid_unknown_fields=True):
+    batch: Annotated[int, msgspec.Meta(ge=1, le=2**40)]
+    """Counts from 1. A batch that is sent again is stored once."""
+    items: list[msgspec.Raw] = []
+    end: bool = False
+    error: str | None = None
+    """Ends the stream by raising this in its reader."""
+
+
+class SkipRequest(Document, frozen=True, forbid_unknown_fields=True):
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400)]

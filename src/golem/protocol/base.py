@@ -1,7 +1,7 @@
 """The encoding shared by everything that is stored or crosses the sandbox's wall."""
 
 import re
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -22,6 +22,23 @@ class Record(
         """The part that a replay must reproduce."""
         return self
 
+
+class Ask(Record, frozen=True):
+    """Something that an agent asks the host for."""
+
+    leaves_golem: ClassVar[bool] = False
+    """It is carried out by something that does not share the oplog's commits."""
+    is_passive: ClassVar[bool] = False
+    """After its first answer, the host has nothing to do until someone else acts."""
+    is_harmless: ClassVar[bool] = False
+    """A read-only method may ask for it."""
+
     def completed_by(self, replayed: Any) -> Self:
         """A stored request, with the parts that are never stored taken from its replay."""
         return self
+
+
+class Told(Record, frozen=True):
+    """Something that the host answers."""
+
+    leaves_golem: ClassVar[bool] = False

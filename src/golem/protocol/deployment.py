@@ -1,6 +1,6 @@
 """What a deploy sends to the server, and what the server learns from the code."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ COMPONENT_PATTERN = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}:[A-Za-z0-9][A-Za-z0-9_.-
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
 """The SHA-256 of a layer: a Zstandard-compressed tar archive of plain files and folders."""
 JsonSchema = dict[str, Any]
+Mode = Literal["durable", "ephemeral"]
 
 GUEST_REQUIREMENTS = ("pydantic>=2.9,<3", "msgspec>=0.19", "httptools>=0.6.4", "tzdata")
 """What the SDK and the guest import. A build resolves these along with the app's own."""
@@ -63,6 +64,7 @@ class Method(Document, frozen=True):
     is_async: bool
     input: Signature
     output: JsonSchema
+    read_only: bool = False
 
 
 class AgentType(Document, frozen=True):
@@ -70,6 +72,9 @@ class AgentType(Document, frozen=True):
     description: str
     constructor: Signature
     methods: list[Method]
+    mode: Mode = "durable"
+    module: str = ""
+    """Where its class is defined."""
 
 
 def no_such_agent_type(name: str) -> str:

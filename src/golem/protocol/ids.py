@@ -3,11 +3,13 @@
 import ast
 import difflib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from golem.protocol.limits import MAX_AGENT_ID_BYTES
 
+PHANTOM_PATTERN = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -15,6 +17,7 @@ class ParsedId(NamedTuple):
     agent_type: str
     positional: list[Any]
     named: dict[str, Any]
+    phantom: str = ""
 
 
 class _JsonWords(ast.NodeTransformer):
@@ -52,8 +55,10 @@ def parse_literal(text: str) -> Any:
 
 
 def parse_agent_id(text: str) -> ParsedId:
-    """Reads `Type(argument, name=argument)`. A bare word stands for a string."""
-    text = text.strip()
+    """Reads `Type(argument, name=argument)[phantom]`. A bare word stands for a string."""
+    text, phantom = text.strip(), ""
+    if suffix := re.search(rf"\[({PHANTOM_PATTERN})\]\Z", text[-40:]):
+        text, phantom = text.removesuffix(suffix[0]), suffix[1].lower()
 
     def argument(node: ast.expr) -> Any:
         is_word = isinstance(node, ast.Name) and node.id not in _JSON_WORDS
@@ -63,7 +68,7 @@ def parse_agent_id(text: str) -> ParsedId:
         match ast.parse(text, mode="eval").body:
             case ast.Call(ast.Name(name), args, keywords) if all(k.arg for k in keywords):
                 named = {str(keyword.arg): argument(keyword.value) for keyword in keywords}
-                return ParsedId(name, [argument(node) for node in args], named)
+                return ParsedId(name, [argument(node) for node in args], named, phantom)
     except _UNREADABLE:
         pass
     raise ValueError(
@@ -84,6 +89,10 @@ def format_agent_id(agent_type: str, values: Iterable[Any]) -> str:
             "Keep the constructor's arguments short, and pass large values to a method."
         )
     return text
+
+
+def with_phantom(agent_id: str, phantom: str) -> str:
+    return f"{agent_id}[{phantom}]" if phantom else agent_id
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ MIB = 1024 * 1024
 
 MAX_PAYLOAD_BYTES = 32 * MIB
 """The arguments of a call, its result, or the body of an outgoing request."""
+MAX_RESPONSE_BYTES = 256 * MIB
 MAX_FRAME_BYTES = 256 * MIB
 """All that a guest may send in one turn."""
 MAX_LAYER_BYTES = 8192 * MIB
@@ -15,7 +16,11 @@ MAX_AGENT_ID_BYTES = 512
 MAX_KEY_LENGTH = 256
 MAX_QUEUED_INVOCATIONS = 10_000
 MAX_QUEUED_BYTES = 256 * MIB
-MAX_OPEN_OPERATIONS = 2048
+MAX_SCHEDULED_INVOCATIONS = 100_000
+MAX_OPEN_REQUESTS = 2048
+MAX_OPEN_OPERATIONS = 100_000
+LATEST_TIME_NS = 2**63 - 2**60
+"""In the year 2225."""
 MAX_LOG_BYTES_PER_INVOCATION = MIB
 
 Positive = Annotated[int, msgspec.Meta(gt=0, le=2**50)]

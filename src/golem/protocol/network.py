@@ -1,15 +1,23 @@
 """Requests and answers of the network effect."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
-from golem.protocol.base import Record
+from golem.protocol.base import Ask, Record, Told
 
 Headers = list[tuple[bytes, bytes]]
 
 
-class Connect(Record, frozen=True):
+class _NetworkAsk(Ask, frozen=True):
+    leaves_golem: ClassVar[bool] = True
+
+
+class _NetworkTold(Told, frozen=True):
+    leaves_golem: ClassVar[bool] = True
+
+
+class Connect(_NetworkAsk, frozen=True):
     """Asks whether a server can be reached, so that libraries fail where they expect to."""
 
     host: str
@@ -17,12 +25,12 @@ class Connect(Record, frozen=True):
     tls: bool
 
 
-class Connected(Record, frozen=True):
+class Connected(_NetworkTold, frozen=True):
     tls: bool
     """Whether the server's certificate has been verified already."""
 
 
-class HttpRequest(Record, frozen=True):
+class HttpRequest(_NetworkAsk, frozen=True):
     method: str
     host: str
     port: int
@@ -52,7 +60,7 @@ class HttpHead(Record, frozen=True):
     """Without those that describe the connection or the transfer encoding."""
 
 
-class HttpPart(Record, frozen=True):
+class HttpPart(_NetworkTold, frozen=True):
     """The next bytes of a response. The first part has the head."""
 
     head: HttpHead | None
@@ -62,6 +70,6 @@ class HttpPart(Record, frozen=True):
 FailureKind = Literal["refused", "unresolved", "certificate", "tls", "reset", "timeout", "denied"]
 
 
-class NetworkFailure(Record, frozen=True):
+class NetworkFailure(_NetworkTold, frozen=True):
     kind: FailureKind
     message: str

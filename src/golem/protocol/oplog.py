@@ -8,7 +8,7 @@ Times are nanoseconds since the Unix epoch.
 from typing import Literal
 
 from golem.protocol.base import Record
-from golem.protocol.turns import Choices, Command, Event
+from golem.protocol.turns import Choices, Command, Event, Refusal
 
 FORMAT_VERSION = 1
 
@@ -23,6 +23,7 @@ class Created(Stamped, frozen=True):
     revision: int
     seed: bytes
     """The root of the agent's entropy and idempotency keys. No API shows it."""
+    is_ephemeral: bool = False
 
 
 class Arrived(Stamped, frozen=True):
@@ -40,6 +41,30 @@ class Turn(Stamped, frozen=True):
     """When the agent next wants a turn, on its monotonic clock."""
     invocation: int
     """The index at which the open invocation arrived."""
+
+
+class Released(Stamped, frozen=True):
+    """A scheduled call's time has come, and it joins the queue."""
+
+    key: str
+
+
+class Withdrawn(Stamped, frozen=True):
+    """A call that had not begun will never run. Its callers get `why`."""
+
+    key: str
+    invocation: int
+    why: Refusal
+
+
+class Appended(Stamped, frozen=True):
+    """Items from a client, in the log of a stream that no agent owns."""
+
+    commands: list[Command]
+
+
+class Waiting(Stamped, frozen=True):
+    """The server was up and a request was open. Downtime is counted from the last entry."""
 
 
 class Retried(Stamped, frozen=True):
@@ -92,5 +117,18 @@ class Logged(Stamped, frozen=True):
 
 
 Entry = (
-    Created | Arrived | Turn | Retried | Crashed | Stopped | Resumed | Suspended | Denied | Logged
+    Created
+    | Arrived
+    | Turn
+    | Released
+    | Withdrawn
+    | Appended
+    | Waiting
+    | Retried
+    | Crashed
+    | Stopped
+    | Resumed
+    | Suspended
+    | Denied
+    | Logged
 )

@@ -5,7 +5,10 @@ Every effect has one shape: the agent sends `Start` with a number of its choosin
 to `Request` and `Reply`; the core does not change.
 """
 
-from golem.protocol.base import Record
+from typing import ClassVar
+
+from golem.protocol import messaging
+from golem.protocol.base import Ask, Record, Told
 from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest, NetworkFailure
 
 
@@ -46,31 +49,66 @@ class Rejected(Record, frozen=True):
 Outcome = Returned | Declined | Raised | Rejected
 
 
-class RunEffect(Record, frozen=True):
+class RunEffect(Ask, frozen=True):
+    leaves_golem: ClassVar[bool] = True
+
     module: str
     name: str
     arguments_json: bytes
 
 
-class Completed(Record, frozen=True):
+class Completed(Told, frozen=True):
     outcome: Outcome
 
 
-class Refusal(Record, frozen=True):
+class Refusal(Told, frozen=True):
     """The host could not do what was asked. `code` is one of the REST API's."""
 
     code: str
     message: str
 
 
-Request = Connect | HttpRequest | RunEffect
-Reply = Connected | HttpPart | NetworkFailure | Completed | Refusal
+class StreamPage(Told, frozen=True):
+    items: list[tuple[str, bytes]]
+    """Each as the offset just after it, and its JSON."""
+    next_offset: str
+    ended: bool
+    failure: Declined | Raised | None = None
+    """What ended it, if not its natural end."""
+
+
+Request = (
+    Connect
+    | HttpRequest
+    | RunEffect
+    | messaging.CallAgent
+    | messaging.CancelCall
+    | messaging.OpenPromise
+    | messaging.CompletePromise
+    | messaging.OpenStream
+    | messaging.AwaitRoom
+    | messaging.ReadStream
+    | messaging.CloseStream
+    | messaging.ListAgentTypes
+)
+Reply = (
+    Connected
+    | HttpPart
+    | NetworkFailure
+    | Completed
+    | Refusal
+    | messaging.Queued
+    | messaging.Opened
+    | StreamPage
+)
 
 
 class Invoke(Record, frozen=True):
     key: str
     method: str
     arguments_json: bytes
+    read_only: bool = False
+    not_before: int = 0
 
 
 class Answer(Record, frozen=True):
@@ -93,6 +131,26 @@ class Cancel(Record, frozen=True):
     operation: int
 
 
+class Emit(Record, frozen=True):
+    stream: int
+    """The number of the `OpenStream` operation."""
+    item_json: bytes
+
+
+class EndStream(Record, frozen=True):
+    stream: int
+    failure: Declined | Raised | None
+
+    def essence(self) -> object:
+        return self.stream, self.failure and self.failure.essence()
+
+
+class Respond(Record, frozen=True):
+    """Answers the caller early, with a result whose streams are still to be filled."""
+
+    outcome: Outcome
+
+
 class Finish(Record, frozen=True):
     """Ends the open invocation."""
 
@@ -104,7 +162,7 @@ class Finish(Record, frozen=True):
 
 
 Event = Invoke | Answer
-Command = Start | Cancel | Finish
+Command = Start | Cancel | Emit | EndStream | Respond | Finish
 
 
 class Choices(Record, frozen=True):

@@ -59,6 +59,7 @@ class Become(Record, frozen=True):
     env: dict[str, str]
     at: int
     seed: bytes
+    agent_id: str = ""
 
 
 class Wake(Record, frozen=True):

@@ -33,6 +33,8 @@ class Grants:
     view: View
     card: Card
     limits: Limits
+    shown_limits: Limits
+    """Those of its own revision. A later deploy may raise `limits`, unseen by a replay."""
     on_denied: Callable[[Access], None]
     unreplayed: bool = False
     """An effect's sandbox: it has real TCP, and may wait natively for as long as it likes."""
@@ -42,6 +44,9 @@ class Caller:
     def __init__(self, pid: int, shown_pid: int, world_address: int, grants: Grants) -> None:
         self.pid, self.shown_pid, self.grants = pid, shown_pid, grants
         self.calls = 0
+        self.gate_seconds = 0.0
+        """The server's processor time spent on its calls, which counts as its own."""
+        self.shared_bytes = 0
         self.leeway = 1
         """Multiplies the limits. A replay may be caught at a peak that went unseen live."""
         self.unconnected: dict[int, socket.socket] = {}

@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import select
+import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
@@ -68,7 +69,9 @@ class Gate:
             call = self.listener.receive()
             pid = call.thread if call.thread in self.processes else self._pid_of(call.thread)
             if (process := self.processes.get(pid)) is not None:
+                began = time.thread_time()
                 self._answer(process, call)
+                process.caller.gate_seconds += time.thread_time() - began
             elif call.number == syscalls.ENTER and pid == call.thread:
                 self._on_enter(call)
             elif call.number == _GETPID:  # Native fork hooks run before a child has entered.

@@ -43,7 +43,7 @@ def pack_stat(caller: Caller, place: Place | None, found: os.stat_result) -> byt
 
 
 def pack_statfs(caller: Caller) -> bytes:
-    limits, disk = caller.grants.limits, caller.grants.view.disk
+    limits, disk = caller.grants.shown_limits, caller.grants.view.disk
     blocks = limits.disk_bytes // _BLOCK
     free = max(0, blocks - disk.bytes_in_files() // _BLOCK)
     files_free = max(0, limits.files - len(disk.nodes))

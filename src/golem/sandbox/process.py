@@ -20,6 +20,7 @@ _STACK_DUMP_SECONDS = 0.2
 _PAGE_BYTES = resource.getpagesize()
 _CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
 _RESERVE_BYTES = 1024 * 1024
+_NEARLY_FULL_BYTES = 64 * _RESERVE_BYTES
 DISK_FULL = "The server's disk is full."
 
 
@@ -97,15 +98,18 @@ class Process:
     def _check_disk(self) -> None:
         try:
             self.caller.check_disk(thorough=False)
-            room = os.statvfs(self.caller.grants.view.disk.root)
         except OverLimit as limit:
             self.kill(str(limit))
         except OSError as error:
             self.kill(f"Its disk could not be measured: {error.strerror}.")
         else:
             # A native library may have met the full disk where the preloaded one cannot see.
-            if room.f_bavail * room.f_frsize < _RESERVE_BYTES:
+            if self._is_disk_full(_RESERVE_BYTES):
                 self.kill(DISK_FULL, blameless=True)
+
+    def _is_disk_full(self, below: int) -> bool:
+        room = os.statvfs(os.path.dirname(self.caller.grants.view.disk.root))
+        return room.f_bavail * room.f_frsize < below or (room.f_files > 0 and room.f_favail == 0)
 
     def _read_output(self) -> bool:
         try:
@@ -159,7 +163,7 @@ class Process:
             code = os.waitstatus_to_exitcode(self.usage().exit_status)
         except (OSError, ValueError):
             return Death("It was killed, along with the process that it was forked from.")
-        if code == _EXIT_DISK_FULL:
+        if code == _EXIT_DISK_FULL and self._is_disk_full(_NEARLY_FULL_BYTES):
             return Death(DISK_FULL, blameless=True)
         if code == -signal.SIGXFSZ:
             return Death(disk_limit_passed(self.caller.grants.limits))

@@ -1,11 +1,13 @@
 """System calls about the process and the machine. Answers are the same on every server."""
 
 import errno
+import mmap
 import os
 import signal
 import struct
 from collections.abc import Callable
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 from golem.core.authority import Access
@@ -59,10 +61,26 @@ def _signal(caller: Caller, pid: int, number: int) -> OwnSignal:
     return OwnSignal(int32(number))
 
 
-def _mmap(caller: Caller, size: int) -> Verdict:
+def _mmap(caller: Caller, size: int, flags: int) -> Verdict:
+    if flags & mmap.MAP_SHARED and flags & mmap.MAP_ANONYMOUS:
+        # A mapping keeps all its pages for as long as any part of it is left.
+        if b"/dev/zero (deleted)" not in Path(f"/proc/{caller.pid}/maps").read_bytes():
+            caller.shared_bytes = 0
+        size = caller.shared_bytes = caller.shared_bytes + abs(size)
     if not 0 <= size <= caller.grants.limits.memory_bytes:
         raise OverLimit(memory_limit_passed(caller.grants.limits))
     return Verdict.LET_THROUGH
+
+
+def _flock(caller: Caller, fd: int) -> Verdict | None:
+    """A read-only file is shared with other agents, who must not feel the lock."""
+    place = caller.place_of(fd)
+    is_own = (
+        place
+        and not place.mount
+        and caller.grants.card.allows(Access("filesystem", "write", place.path))
+    )
+    return Verdict.LET_THROUGH if is_own else None
 
 
 def _uname(caller: Caller, out: int) -> None:
@@ -71,7 +89,7 @@ def _uname(caller: Caller, out: int) -> None:
 
 
 def _sysinfo(caller: Caller, out: int) -> None:
-    memory = caller.grants.limits.memory_bytes
+    memory = caller.grants.shown_limits.memory_bytes
     caller.write(out, _SYSINFO.pack(1000, 0, 0, 0, memory, memory, 0, 0, 0, 0, 1, 0, 0, 1))
 
 
@@ -93,7 +111,8 @@ HANDLERS: dict[str, Callable[[Caller, tuple[int, ...]], int | Verdict | OwnSigna
     "kill": lambda c, a: _signal(c, a[0], a[1]),
     "tgkill": lambda c, a: _signal(c, a[0], a[2]),
     "tkill": lambda c, a: _signal(c, 0, a[1]),
-    "mmap": lambda c, a: _mmap(c, a[1]),
+    "mmap": lambda c, a: _mmap(c, a[1], a[3]),
+    "flock": lambda c, a: _flock(c, a[0]),
     "getpid": lambda c, a: c.shown_pid,
     "uname": lambda c, a: _uname(c, a[0]),
     "sysinfo": lambda c, a: _sysinfo(c, a[0]),

@@ -20,8 +20,8 @@ _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 
 # These touch only the process's own memory, threads, and the descriptors that it was given.
 _ALLOWED = """
-    read write readv writev pread64 pwrite64 preadv pwritev lseek close close_range dup dup2 dup3
-    pipe pipe2 ftruncate flock getdents64 fadvise64 umask
+    read write readv writev pread64 pwrite64 preadv pwritev lseek close dup dup2 dup3
+    pipe pipe2 ftruncate getdents64 fadvise64 umask
     brk munmap mremap mprotect msync mincore futex set_robust_list set_tid_address rseq membarrier
     sched_yield gettid exit exit_group restart_syscall wait4 waitid getrusage times getrlimit
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait rt_sigsuspend sigaltstack
@@ -41,9 +41,8 @@ _CONSTANT = {
 }
 # Not F_SETOWN or F_SETLEASE, which signal or stall other processes.
 _FCNTLS = (
-    *(fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL),
-    *(fcntl.F_SETFL, fcntl.F_GETLK, fcntl.F_SETLK, fcntl.F_SETLKW),
-    *(fcntl.F_OFD_GETLK, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW),
+    *(fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD),
+    *(fcntl.F_GETFL, fcntl.F_SETFL, fcntl.F_GETLK),
 )
 _IOCTLS = (termios.FIONBIO, termios.FIONREAD, termios.FIOCLEX, termios.FIONCLEX)
 _PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_GET_NAME = 1, 15, 16
@@ -64,7 +63,7 @@ def _load(argument: int, *, high: bool = False) -> Program:
 
 
 def _when(value: int, then: Program, test: int = _IF_EQUAL) -> Program:
-    """Runs `then`, which must return, if the loaded word passes the test."""
+    """Runs `then` if the loaded word passes the test."""
     return [_instruction(test, value, 0, len(then)), *then]
 
 
@@ -81,7 +80,15 @@ def _by_argument() -> dict[str, Program]:
         return [*_load(flags), *_when(_MSG_FASTOPEN, refuse, _IF_ANY_BIT), *allow]
 
     return {
-        "fcntl": _only(1, _FCNTLS, errno.EINVAL, allow),
+        "fcntl": [
+            *_load(1),
+            # These locks only ever exclude other processes, and no other may be felt.
+            *_when(fcntl.F_SETLK, _answer(_ERRNO | 0)),
+            *_when(fcntl.F_SETLKW, _answer(_ERRNO | 0)),
+            *_only(1, _FCNTLS, errno.EINVAL, allow),
+        ],
+        # Not CLOSE_RANGE_UNSHARE, with which a thread could hide its files from the disk limit.
+        "close_range": _only(2, [0], errno.EINVAL, allow),
         "ioctl": _only(1, _IOCTLS, errno.ENOTTY, allow),
         "madvise": _only(2, _ADVICE, errno.EINVAL, allow),
         "prlimit64": _only(0, [0], errno.EPERM, is_null),  # Reading its own limits.
@@ -93,7 +100,14 @@ def _by_argument() -> dict[str, Program]:
         "sendto": unless_connecting(3),
         "sendmsg": unless_connecting(2),
         # Whether 4 GiB or more can be had depends on the machine, so the gate decides.
+        # It also counts shared memory, which can be kept out of the resident set.
         "mmap": [
+            *_load(3),
+            *_when(
+                mmap.MAP_ANONYMOUS,
+                [*_when(mmap.MAP_SHARED, _answer(_NOTIFY), _IF_ANY_BIT)],
+                _IF_ANY_BIT,
+            ),
             *_load(1, high=True),
             *_when(0, allow),
             *_load(3),

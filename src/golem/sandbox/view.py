@@ -5,6 +5,7 @@ the gate changes a disk's folders, and the gate serves one call at a time.
 """
 
 import errno
+import itertools
 import os
 import stat
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from golem.sandbox.mounts import Mount, Mounts, is_within
 MAX_PATH_BYTES = 2048
 """Leaves room for any data folder's own path, so that the limit is the same on every server."""
 _MAX_LINKS = 40
+_MAX_STEPS = 256
+"""Through links and `..`, for one path. Each is a system call on the server's event loop."""
 
 
 class Place(NamedTuple):
@@ -49,7 +52,11 @@ class View:
     def _walk(self, parts: list[str], follow: bool) -> Place:
         done: list[str] = []
         remaining, links = parts[::-1], 0
-        while remaining:
+        for step in itertools.count():
+            if not remaining:
+                break
+            if step >= _MAX_STEPS:
+                raise failure(errno.ELOOP)
             if (part := remaining.pop()) == "..":
                 del done[-1:]
                 continue

@@ -56,8 +56,10 @@ class Watchdog:
                     _inspect(process, self.watched[process])
             except OverLimit as limit:
                 process.kill(str(limit))
-            except OSError:
-                pass  # It has just exited.
+            except (FileNotFoundError, ProcessLookupError, PermissionError):
+                pass  # It has just exited, or one of its threads has.
+            except OSError as error:
+                process.kill(f"Its use of memory and disk could not be measured: {error.strerror}.")
 
 
 def _inspect(process: Process, marks: _Marks) -> None:
@@ -65,9 +67,8 @@ def _inspect(process: Process, marks: _Marks) -> None:
     limits, disk = caller.grants.limits, caller.grants.view.disk
     if usage.memory_bytes > limits.memory_bytes * caller.leeway:
         raise OverLimit(memory_limit_passed(limits))
-    if disk.growing or disk.unlinked:
-        caller.check_disk(thorough=True)
 
+    usage = usage._replace(cpu_seconds=usage.cpu_seconds + caller.gate_seconds)
     turn = process.turns_done, process.turns_owed > 0
     if new_turn := marks.turn != turn:
         marks.turn, marks.cpu_at_turn = turn, usage.cpu_seconds
@@ -94,6 +95,8 @@ def _inspect(process: Process, marks: _Marks) -> None:
             "from running. Wait with Python's own locks, queues and sleeps, or move the call "
             "into a function marked @golem.effect."
         )
+    if disk.growing or disk.unlinked:
+        caller.check_disk(thorough=True)
 
 
 def _all_asleep(pid: int) -> bool:

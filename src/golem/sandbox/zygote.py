@@ -50,6 +50,7 @@ class Allowance:
     card: Card
     limits: Limits
     seeds: Sequence[Seed] = ()
+    raised_limits: Limits | None = None
     unreplayed: bool = False
 
 
@@ -182,7 +183,14 @@ class Zygote:
             allowance.seeds, parent.disk if parent and not allowance.unreplayed else None
         )
         view = View(self._mounts, disk, parent.cwd if parent else "/")
-        return Grants(view, allowance.card, allowance.limits, on_denied, allowance.unreplayed)
+        return Grants(
+            view,
+            allowance.card,
+            allowance.raised_limits or allowance.limits,
+            allowance.limits,
+            on_denied,
+            allowance.unreplayed,
+        )
 
     def _adopt(self, caller: Caller, pidfd: int, link: socket.socket, output: int) -> Process:
         process = self._gate.processes[caller.pid] = Process(

@@ -1,33 +1,23 @@
 """`golem.Client`: calls agents from outside the server."""
 
 import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, Self, TypeVar, cast, overload
+import uuid
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, ParamSpec, Self, TypeVar, overload
 
-import msgspec
-
-from golem.protocol.api import DEFAULT_ENVIRONMENT, InvokeRequest, InvokeResponse
-from golem.protocol.ids import suggest
-from golem.sdk.agents import Definition, definition_of
-from golem.sdk.errors import CallFailed, InvalidCall
-from golem.sdk.rest import RETRY_SECONDS, Connection, Operation, invocation
-
-if TYPE_CHECKING:
-    from golem.sdk.values import Function
+from golem.protocol.api import DEFAULT_ENVIRONMENT
+from golem.protocol.deployment import AgentType
+from golem.protocol.messaging import STREAM_START
+from golem.sdk import proxies
+from golem.sdk.proxies import Arguments, Receipt, Scheduled, remote
+from golem.sdk.rest import RETRY_SECONDS, Connection
+from golem.sdk.rest_link import RestLink
+from golem.sdk.streams import RemoteStream, Stream
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Arguments = Sequence[Any] | Mapping[str, Any]
-Mode = Literal["await", "schedule"]
-
-
-class Receipt(NamedTuple):
-    """A call that is on the server's disk, and will run."""
-
-    agent_id: str
-    idempotency_key: str
-    """Make the same call under this key to wait for its result."""
 
 
 class Client:
@@ -54,16 +44,22 @@ class Client:
             raise ValueError('Name the app, as its golem.yaml does: golem.Client(app="shop").')
         self.env = env
         self._connection = Connection(url, token, retry_for)
+        self._link = RestLink(self._connection, self.app, env)
 
     def get(self, agent_type: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A proxy for the agent with these constructor arguments. Nothing is sent yet."""
-        definition = definition_of(cast(type, agent_type))
-        identity = definition.constructor.dump_arguments(args, kwargs)
-        return cast(R, _Proxy(_Agent(self, definition, identity)))
+        return proxies.proxy_for(self._link, agent_type, args, kwargs)  # type: ignore[no-any-return]
+
+    def phantom(self, agent_type: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """A proxy for a new agent, distinct from every other with the same arguments."""
+        return proxies.proxy_for(self._link, agent_type, args, kwargs, str(uuid.uuid4()))  # type: ignore[no-any-return]
+
+    def get_by_id(self, agent_type: type[R], agent_id: str, /) -> R:
+        return proxies.proxy_by_id(self._link, agent_type, agent_id)  # type: ignore[no-any-return]
 
     def with_key(self, method: Callable[P, R], idempotency_key: str) -> Callable[P, R]:
         """A proxy's method that runs once under this key, however often it is called."""
-        return replace(_remote(method), key=idempotency_key)
+        return replace(remote(method), key=idempotency_key)
 
     @overload
     def call(
@@ -73,8 +69,7 @@ class Client:
     def call(self, method: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
     def call(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Blocks for the result of a proxy's method, even an `async def` one."""
-        remote = _remote(method)
-        return remote.load(remote.connection.send(remote.operation("await", args, kwargs)))
+        return remote(method).call(args, kwargs)
 
     @overload
     async def call_async(
@@ -86,21 +81,47 @@ class Client:
     ) -> R: ...
     async def call_async(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Awaits the result of a proxy's method, even a `def` one."""
-        remote = _remote(method)
-        operation = remote.operation("await", args, kwargs)
-        return remote.load(await remote.connection.send_async(operation))
+        return await remote(method).call_async(args, kwargs)
 
     def trigger(self, method: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Receipt:
         """Starts a proxy's method, and waits only until the server has stored the call."""
-        remote = _remote(method)
-        return _receipt(remote.connection.send(remote.operation("schedule", args, kwargs)))
+        return remote(method).trigger(args, kwargs)
 
     async def trigger_async(
         self, method: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> Receipt:
-        remote = _remote(method)
-        operation = remote.operation("schedule", args, kwargs)
-        return _receipt(await remote.connection.send_async(operation))
+        return await remote(method).trigger_async(args, kwargs)
+
+    def schedule(
+        self,
+        when: datetime | timedelta,
+        method: Callable[P, Any],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Scheduled:
+        """Runs a proxy's method at a time, or after a delay."""
+        return proxies.schedule(when, method, *args, **kwargs)
+
+    def cancel(self, receipt: Receipt) -> bool:
+        """Takes back a triggered or scheduled call. False if it has begun already."""
+        return self._link.cancel(receipt)
+
+    def complete(self, promise_id: str, value: object = None) -> bool:
+        """Gives a promise its value. False if it has one already."""
+        return self._link.complete(promise_id, proxies.untyped_json(value))
+
+    def stream(
+        self, stream_id: str, offset: str = STREAM_START, item_type: Any = Any
+    ) -> Stream[Any]:
+        """Reads a stream from its start, or from the `offset` that an earlier reader reached."""
+        from golem.sdk.values import Value
+
+        return RemoteStream(self._link, stream_id, Value(item_type), offset)
+
+    def agent_types(self) -> list[AgentType]:
+        """Every agent type of the app, with the JSON Schemas of its constructor and methods."""
+        return self._link.agent_types()
 
     def invoke(
         self,
@@ -113,8 +134,8 @@ class Client:
         wait: bool = True,
     ) -> Any:
         """Calls by names, without the class. Gives plain JSON, or a `Receipt` if not waiting."""
-        operation = self._by_names(agent_type, parameters, method, arguments, idempotency_key, wait)
-        return _plain(self._connection.send(operation), wait)
+        call = proxies.call_by_names(agent_type, parameters, method, arguments, wait)
+        return proxies.plain(self._link.send(call, idempotency_key))
 
     async def invoke_async(
         self,
@@ -126,8 +147,8 @@ class Client:
         idempotency_key: str | None = None,
         wait: bool = True,
     ) -> Any:
-        operation = self._by_names(agent_type, parameters, method, arguments, idempotency_key, wait)
-        return _plain(await self._connection.send_async(operation), wait)
+        call = proxies.call_by_names(agent_type, parameters, method, arguments, wait)
+        return proxies.plain(await self._link.send_async(call, idempotency_key))
 
     def close(self) -> None:
         """Closes idle connections. The client can still be used."""
@@ -147,135 +168,3 @@ class Client:
 
     def __repr__(self) -> str:
         return f"golem.Client({self._connection.url!r}, app={self.app!r}, env={self.env!r})"
-
-    def _by_names(
-        self,
-        agent_type: str,
-        parameters: Arguments,
-        method: str,
-        arguments: Arguments,
-        key: str | None,
-        wait: bool,
-    ) -> Operation[InvokeResponse]:
-        identity, given = _dump_untyped(parameters), _dump_untyped(arguments)
-        mode: Mode = "await" if wait else "schedule"
-        return self._operation(agent_type, identity, method, given, key, mode)
-
-    def _operation(
-        self,
-        agent_type: str,
-        identity_json: bytes,
-        method: str,
-        arguments_json: bytes,
-        key: str | None,
-        mode: Mode,
-    ) -> Operation[InvokeResponse]:
-        request = InvokeRequest(
-            app_name=self.app,
-            env_name=self.env,
-            agent_type_name=agent_type,
-            parameters=cast(Any, msgspec.Raw(identity_json)),
-            method_name=method,
-            method_parameters=cast(Any, msgspec.Raw(arguments_json)),
-            mode=mode,
-            idempotency_key=key,
-        )
-        return invocation(request)
-
-
-class _Agent(NamedTuple):
-    client: Client
-    definition: Definition
-    identity_json: bytes
-
-
-@dataclass(frozen=True, slots=True)
-class _RemoteMethod:
-    agent: _Agent
-    name: str
-    function: "Function"
-    key: str | None = None
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        client = self.agent.client
-        call = client.call_async if self.function.is_async else client.call
-        return call(self, *args, **kwargs)
-
-    @property
-    def connection(self) -> Connection:
-        return self.agent.client._connection
-
-    def operation(
-        self, mode: Mode, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Operation[InvokeResponse]:
-        client, definition, identity = self.agent
-        arguments = self.function.dump_arguments(args, kwargs)
-        return client._operation(definition.name, identity, self.name, arguments, self.key, mode)
-
-    def load(self, response: InvokeResponse) -> Any:
-        try:
-            return self.function.result.load(bytes(response.result))
-        except ValueError as error:
-            from golem.sdk.values import explain
-
-            raise CallFailed(
-                f"{self.function.name} ran, but its result does not fit the type declared here "
-                f"({explain(error)}). The agent is on revision {response.component_revision}; "
-                "use the class that it was deployed with.",
-                "BAD_RESULT",
-            ) from None
-
-
-class _Proxy:
-    """Has no public name of its own, so that none can hide a method."""
-
-    __slots__ = ("_agent",)
-
-    def __init__(self, agent: _Agent) -> None:
-        self._agent = agent
-
-    def __getattr__(self, name: str) -> _RemoteMethod:
-        if name.startswith("_"):
-            raise AttributeError(f"{name} is private to the agent.")
-        definition = self._agent.definition
-        if name not in definition.methods:
-            raise AttributeError(
-                f"{definition.name} has no method {name!r}, and only methods can be reached from "
-                f"outside. {suggest(name, definition.methods)}"
-            )
-        return _RemoteMethod(self._agent, name, definition.methods[name])
-
-    def __dir__(self) -> list[str]:
-        return list(self._agent.definition.methods)
-
-    def __repr__(self) -> str:
-        return f"<proxy of {self._agent.definition.name} {self._agent.identity_json.decode()}>"
-
-
-def _remote(method: object) -> _RemoteMethod:
-    if not isinstance(method, _RemoteMethod):
-        raise TypeError(
-            f"Expected a method of a proxy from Client.get, and got {type(method).__name__}. "
-            'Pass it without calling it: client.trigger(chat.ask, "hi").'
-        )
-    return method
-
-
-def _dump_untyped(arguments: Arguments) -> bytes:
-    import pydantic_core
-
-    if isinstance(arguments, str | bytes) or not isinstance(arguments, Sequence | Mapping):
-        raise TypeError("Give arguments as a list, in order, or as a dict, by name.")
-    plain = dict(arguments) if isinstance(arguments, Mapping) else list(arguments)
-    try:
-        return pydantic_core.to_json(plain, bytes_mode="base64", inf_nan_mode="strings")
-    except ValueError as error:
-        raise InvalidCall(f"An argument has no JSON form: {error}", "INVALID_ARGUMENTS") from None
-
-
-def _receipt(response: InvokeResponse) -> Receipt:
-    return Receipt(response.agent_id, response.idempotency_key)
-
-
-def _plain(response: InvokeResponse, waited: bool) -> Any:
-    return msgspec.json.decode(response.result) if waited else _receipt(response)

@@ -77,7 +77,11 @@ class Unsupported(PermissionError):
 
 
 class Deadlock(RuntimeError):
-    """Every thread and task of the agent is waiting, and nothing can ever wake one."""
+    """A wait that could never end: among an agent's own threads, or in a cycle of calls."""
+
+
+class ReadOnlyViolation(Unsupported):
+    """A method marked `@golem.read_only` tried to act on the world."""
 
 
 class CallFailed(Exception):
@@ -122,5 +126,7 @@ _CLASS_BY_CODE: dict[str, type[CallFailed]] = {
 }
 
 
-def call_failed(message: str, code: str) -> CallFailed:
+def call_failed(message: str, code: str) -> Exception:
+    if code == "DEADLOCK":
+        return Deadlock(message)
     return _CLASS_BY_CODE.get(code, CallFailed)(message, code)

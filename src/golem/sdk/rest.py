@@ -69,6 +69,19 @@ def invocation(request: InvokeRequest) -> Operation[InvokeResponse]:
     return Operation("POST", path, _read_invoke_response, body, True, request.idempotency_key)
 
 
+def exception_for(body: ErrorBody) -> Exception:
+    match body.code:
+        case "AGENT_ERROR":
+            from golem.sdk.values import load_error
+
+            return load_error(body.type or "", body.error, body.fields or {})
+        case "INVOCATION_FAILED":
+            return MethodRaised(body.error, body.code, body.type or "", body.traceback or "")
+        case "UNAVAILABLE":
+            return ServerUnreachable(body.error)
+    return call_failed(body.error, body.code)
+
+
 class Connection:
     """Safe to share between threads and event loops."""
 
@@ -199,24 +212,15 @@ class Connection:
             if response.status == 404:  # An answer to HEAD has no body.
                 return InvalidCall(str(self._not_golem("HTTP 404")), "NOT_FOUND")
             return self._not_golem(f"HTTP {response.status}")
-        match body.code:
-            case "AGENT_ERROR":
-                from golem.sdk.values import load_error
-
-                return load_error(body.type or "", body.error, body.fields or {})
-            case "INVOCATION_FAILED":
-                return MethodRaised(body.error, body.code, body.type or "", body.traceback or "")
-            case "UNAVAILABLE":
-                return ServerUnreachable(body.error)
-            case "UNAUTHORIZED":
-                problem = "refused the token" if self._given_token else "needs a token"
-                self._found_token = None
-                return CallFailed(
-                    f"The server at {self.url} {problem}. Set GOLEM_AUTH_TOKEN to the contents "
-                    "of the file `token` in its data folder.",
-                    body.code,
-                )
-        return call_failed(body.error, body.code)
+        if body.code == "UNAUTHORIZED":
+            problem = "refused the token" if self._given_token else "needs a token"
+            self._found_token = None
+            return CallFailed(
+                f"The server at {self.url} {problem}. Set GOLEM_AUTH_TOKEN to the contents "
+                "of the file `token` in its data folder.",
+                body.code,
+            )
+        return exception_for(body)
 
     def _not_golem(self, answer: str) -> CallFailed:
         return CallFailed(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
+from golem.core.streams import touches_streams
 from golem.protocol.oplog import Entry, Turn
 
 ALONE = 0
@@ -42,8 +43,8 @@ def checksum(agent: int, position: int, key: str | None, base: int | None, data:
 
 
 def is_chained(entry: Entry, key: str | None) -> bool:
-    """A row with a key is not, since it is fetched by itself to answer a repeated call."""
-    return isinstance(entry, Turn) and key is None
+    """Not those that are fetched by themselves: to answer a repeated call, or read a stream."""
+    return isinstance(entry, Turn) and key is None and not touches_streams(entry.commands)
 
 
 def _dictionary(content: bytes) -> zstandard.ZstdCompressionDict:

@@ -77,8 +77,12 @@ class Commits:
             for statement in batch.statements:
                 connection.execute(*statement)
             connection.executemany(
-                "UPDATE agents SET status = ?, wake_at = ?, length = ? WHERE id = ?",
-                [(row.status, row.wake_at, row.length, row.id) for row in batch.agents.values()],
+                "UPDATE agents SET status = ?, wake_at = ?, length = ?, expires_at = ? "
+                "WHERE id = ?",
+                [
+                    (row.status, row.wake_at, row.length, row.expires_at, row.id)
+                    for row in batch.agents.values()
+                ],
             )
         except apsw.Error as error:
             self._finish(error)

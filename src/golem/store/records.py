@@ -1,16 +1,24 @@
 """What the store keeps besides entries, and how it fails."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from golem.protocol.api import Status
 from golem.protocol.deployment import AgentType, ComponentSpec
 
+Kind = Literal["durable", "ephemeral", "stream"]
+"""A stream that a client writes has a log like an agent's, and no code."""
+
 
 class StorageError(Exception):
     """The store could not do what was asked. Nothing that depends on it has left the server."""
+
+
+class AgentDeleted(StorageError):
+    def __init__(self, agent: str) -> None:
+        super().__init__(f"{agent} was deleted while its history was being read.")
 
 
 class CorruptHistory(StorageError):
@@ -24,6 +32,11 @@ class CorruptHistory(StorageError):
 class Scope(NamedTuple):
     app: str
     env: str
+
+
+class Address(NamedTuple):
+    scope: Scope
+    name: str
 
 
 class Revision(msgspec.Struct, frozen=True):
@@ -40,6 +53,8 @@ class Revision(msgspec.Struct, frozen=True):
     """For string hashes and import-time entropy. A component keeps it from one revision on."""
     forkable: bool
     """False if each agent must import the module for itself."""
+    siblings: list[str] = []
+    """The modules of the app's other components, whose agent types it may import but not serve."""
 
 
 @dataclass(slots=True)
@@ -52,6 +67,12 @@ class AgentRow:
     agent_type: str
     revision_id: int
     created_at: int
+    kind: Kind
     status: Status = "Idle"
     wake_at: int | None = None
     length: int = 0
+    expires_at: int | None = None
+
+    @property
+    def address(self) -> Address:
+        return Address(self.scope, self.name)

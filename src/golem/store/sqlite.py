@@ -5,7 +5,7 @@ Writes return at once and are durable after `synced()`. Reads see only what is d
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,29 @@ import zstandard
 from golem.protocol.oplog import FORMAT_VERSION, Entry
 from golem.store import codec
 from golem.store.commits import Commits, Waiter
-from golem.store.records import AgentRow, CorruptHistory, Revision, Scope, StorageError
+from golem.store.records import (
+    Address,
+    AgentDeleted,
+    AgentRow,
+    CorruptHistory,
+    Kind,
+    Revision,
+    Scope,
+    StorageError,
+)
 
 _APPLICATION_ID = int.from_bytes(b"Golm")
 _SCHEMA = f"""
 CREATE TABLE revisions (id INTEGER PRIMARY KEY, is_current INTEGER NOT NULL, data BLOB NOT NULL);
 CREATE TABLE agents (
-    id INTEGER PRIMARY KEY, app TEXT NOT NULL, env TEXT NOT NULL, name TEXT NOT NULL,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, app TEXT NOT NULL, env TEXT NOT NULL, name TEXT NOT NULL,
     type TEXT NOT NULL, revision INTEGER NOT NULL, created_at INTEGER NOT NULL,
-    status TEXT NOT NULL, wake_at INTEGER, length INTEGER NOT NULL,
+    kind TEXT NOT NULL, status TEXT NOT NULL, wake_at INTEGER, length INTEGER NOT NULL,
+    expires_at INTEGER,
     UNIQUE (app, env, name)
 );
 CREATE INDEX agents_by_wake_time ON agents (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX agents_by_expiry ON agents (expires_at) WHERE expires_at IS NOT NULL;
 CREATE TABLE oplog (
     agent INTEGER NOT NULL, position INTEGER NOT NULL, key TEXT, base INTEGER,
     data BLOB NOT NULL, checksum INTEGER NOT NULL,
@@ -72,10 +83,11 @@ class Store:
         self._commits = Commits(self._writer, on_lost)
         self.when_synced: Callable[[Waiter], None] = self._commits.when_synced
         self.is_unsynced = self._commits.is_unsynced
-        self._agent_ids, self._revision_ids = (
-            itertools.count(self._query(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")[0][0])
-            for table in ("agents", "revisions")
-        )
+        self._agent_ids = self._ids_after("SELECT max(seq) FROM sqlite_sequence")
+        self._revision_ids = self._ids_after("SELECT max(id) FROM revisions")
+
+    def _ids_after(self, query: str) -> Iterator[int]:
+        return itertools.count((self._query(query)[0][0] or 0) + 1)
 
     def close(self) -> None:
         self._commits.close()
@@ -113,7 +125,7 @@ class Store:
             ) from error
 
     def new_revision_id(self) -> int:
-        return int(next(self._revision_ids))
+        return next(self._revision_ids)
 
     def replace_revisions(self, retired: Iterable[int], added: Mapping[int, Revision]) -> None:
         for number in retired:
@@ -124,11 +136,13 @@ class Store:
             )
 
     def create_agent(
-        self, scope: Scope, name: str, agent_type: str, revision_id: int, at: int
+        self, scope: Scope, name: str, agent_type: str, revision_id: int, at: int, kind: Kind
     ) -> AgentRow:
-        row = AgentRow(next(self._agent_ids), scope, name, agent_type, revision_id, at)
-        values = row.id, *scope, name, agent_type, revision_id, at
-        self._write("INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, 'Idle', NULL, 0)", *values)
+        row = AgentRow(next(self._agent_ids), scope, name, agent_type, revision_id, at, kind)
+        values = row.id, *scope, name, agent_type, revision_id, at, kind
+        self._write(
+            "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'Idle', NULL, 0, NULL)", *values
+        )
         return row
 
     def delete_agent(self, row: AgentRow) -> None:
@@ -139,19 +153,38 @@ class Store:
         rows = self._query("SELECT * FROM agents WHERE (app, env, name) = (?, ?, ?)", *scope, name)
         return _agent_row(rows[0]) if rows else None
 
+    def agent_by_id(self, row_id: int) -> AgentRow | None:
+        rows = self._query("SELECT * FROM agents WHERE id = ?", row_id)
+        return _agent_row(rows[0]) if rows else None
+
     def list_agents(
-        self, scope: Scope, *, after: str, agent_type: str | None, status: str | None, limit: int
+        self,
+        scope: Scope,
+        kind: Kind,
+        after: str,
+        agent_type: str | None,
+        status: str | None,
+        limit: int,
     ) -> list[AgentRow]:
         sql = """
-            SELECT * FROM agents WHERE app = ? AND env = ? AND name > ?
+            SELECT * FROM agents WHERE app = ? AND env = ? AND kind = ? AND name > ?
             AND type = coalesce(?, type) AND status = coalesce(?, status) ORDER BY name LIMIT ?
         """
-        return [*map(_agent_row, self._query(sql, *scope, after, agent_type, status, limit))]
+        return [*map(_agent_row, self._query(sql, *scope, kind, after, agent_type, status, limit))]
 
-    def agents_due(self, before: int) -> list[tuple[str, str, str]]:
-        """The app, environment and name of each agent that wants a turn by then."""
+    def agents_due(self, before: int) -> list[Address]:
         sql = "SELECT app, env, name FROM agents WHERE wake_at <= ? ORDER BY wake_at"
-        return self._query(sql, before)
+        return [Address(Scope(app, env), name) for app, env, name in self._query(sql, before)]
+
+    def agents_expired(self, moment: int, limit: int) -> list[AgentRow]:
+        sql = "SELECT * FROM agents WHERE expires_at <= ? LIMIT ?"
+        return [*map(_agent_row, self._query(sql, moment, limit))]
+
+    def next_wake_time(self, after: int) -> int | None:
+        moment: int | None = self._query(
+            "SELECT min(wake_at) FROM agents WHERE wake_at > ?", after
+        )[0][0]
+        return moment
 
     def append(self, row: AgentRow, encoded: codec.Row) -> None:
         batch = self._commits.batch()
@@ -160,7 +193,7 @@ class Store:
         row.length = encoded.position
 
     def finished(self, row: AgentRow, key: str) -> Entry | None:
-        """The turn that ended the invocation with this key."""
+        """The entry that ended the invocation with this key."""
         found = self._query("SELECT * FROM oplog WHERE agent = ? AND key = ?", row.id, key)
         return _RowReader(self, row).entry(codec.Row(*found[0])) if found else None
 
@@ -202,6 +235,8 @@ class Store:
                 yield start, reader.entry(encoded)
                 start += 1
             if not page or start <= page[-1].position:
+                if self.agent_by_id(row.id) is None:
+                    raise AgentDeleted(row.name)
                 raise CorruptHistory(row.name, start, "is missing")
             if start <= end:
                 await asyncio.sleep(0)

@@ -1,13 +1,11 @@
 """Agents that need only the standard library and pydantic."""
 
-import ast
 import asyncio
 import datetime
-import inspect
-import linecache
 from typing import Annotated, Any
 
 import pydantic
+import scripting
 
 import golem
 
@@ -99,33 +97,9 @@ class Stillborn:
 
 
 @golem.agent
-class Script:
-    """Runs a test's own code, so that it can stand beside its assertions."""
-
+class Script(scripting.Script):
     def __init__(self, name: str) -> None:
-        self.names: dict[str, Any] = {"golem": golem, "__name__": "script"}
-
-    def _compile(self, code, given):
-        """The value of the last expression is the result."""
-        tree = ast.parse(code := inspect.cleandoc(code))
-        if isinstance(last := tree.body[-1], ast.Expr):
-            tree.body[-1] = ast.copy_location(
-                ast.Assign([ast.Name("_", ast.Store())], last.value), last
-            )
-        self.names.update(given, _=None)
-        path = __file__.replace("agents", "script")
-        linecache.cache[path] = len(code), None, code.splitlines(keepends=True), path
-        return compile(
-            ast.fix_missing_locations(tree), path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        )
-
-    def run(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
-        eval(self._compile(code, given), self.names)
-        return self.names["_"]
-
-    async def run_async(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
-        await eval(self._compile(code, given), self.names)
-        return self.names["_"]
+        super().__init__({"golem": golem})
 
     def run_in_effect(self, code: str, given: dict[str, Any] = {}) -> Any:  # noqa: B006
         return run_outside(code, given)

@@ -5,35 +5,27 @@ import os
 import ssl
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
-from golem.core.authority import Card, without_writing_to
-from golem.core.state import is_well_formed
-from golem.host.journal import now
+from golem.core.authority import Access, Card, without_writing_to
+from golem.core.conduct import is_well_formed
+from golem.host.clock import now
 from golem.host.operations import Job
 from golem.protocol import wire
 from golem.protocol.turns import Completed, Refusal, RunEffect
-from golem.sandbox.disk import Disk, Seed
-from golem.sandbox.process import Death
-from golem.sandbox.zygote import Allowance, SandboxFailed
+from golem.sandbox.disk import Seed
+from golem.sandbox.process import Death, Process
+from golem.sandbox.snapshot import link_files
+from golem.sandbox.zygote import SandboxFailed
 
 _CERTIFICATES_PATH = "/etc/ssl/certs/ca-certificates.crt"
 _ENVIRONMENT = {
     "SSL_CERT_FILE": _CERTIFICATES_PATH,
     "GRPC_DNS_RESOLVER": "native",  # Its own resolver needs UDP.
 }
-_MAX_AT_ONCE = 64
+_MAX_AT_ONCE, _MAX_PER_AGENT = 64, 8
+_BLAMELESS_RETRY_SECONDS = 1.0
 _WRITABLE_FOLDERS = ("/tmp", "/home")
-
-
-def _files_on(disk: Disk) -> list[Seed]:
-    found, pending = [], [disk.real("/")]
-    while pending:
-        for entry in os.scandir(pending.pop()):
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(entry.path)
-            elif entry.is_file(follow_symlinks=False):
-                found.append(Seed(Path(entry.path), entry.path[len(disk.root) :], writable=False))
-    return found
 
 
 class _Run:
@@ -59,6 +51,7 @@ class FunctionEffect:
     def __init__(self, scratch: Path, ca_file: Path | None) -> None:
         self._certificates, self._ca_file = scratch / "certificates.pem", ca_file
         self._places = asyncio.Semaphore(_MAX_AT_ONCE)
+        self._shares: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
 
     def _trusted(self) -> Seed:
         if not self._certificates.exists():
@@ -66,15 +59,10 @@ class FunctionEffect:
             self._certificates.write_bytes(b"\n".join(Path(path).read_bytes() for path in sources))
         return Seed(self._certificates, _CERTIFICATES_PATH, writable=False)
 
-    def _allowance(self, agents: Allowance, disk: Disk) -> Allowance:
-        """Hard links give it the agent's files as they are now, whatever becomes of the agent."""
-        seeds = {seed.target: seed for seed in (self._trusted(), *_files_on(disk))}
-        card = Card(agents.card.kinds, without_writing_to(seeds), _WRITABLE_FOLDERS)
-        return replace(agents, card=card, seeds=list(seeds.values()), unreplayed=True)
-
-    async def _attempt(self, request: RunEffect, job: Job) -> Completed | Death:
+    async def _attempt(self, request: RunEffect, job: Job, beside: Process) -> Completed | Death:
         agent, run = job.agent, _Run(job)
         agent_type = agent.journal.row.agent_type
+        agents = agent.component.allowance(agent_type)
         env = _ENVIRONMENT | agent.component.settings(agent_type).env
         try:
             zygote = await agent.component.zygote("effects")
@@ -82,9 +70,14 @@ class FunctionEffect:
         except SandboxFailed as failure:
             return failure.death
         try:
-            disk = (await agent.live_process()).caller.grants.view.disk
-            allowance = self._allowance(agent.component.allowance(agent_type), disk)
-            zygote.equip(process, allowance, agent.logbook.denied).real("/")
+            card = Card(agents.card.kinds, writable_folders=_WRITABLE_FOLDERS)
+            allowance = replace(agents, card=card, seeds=[self._trusted()], unreplayed=True)
+            disk = zygote.equip(process, allowance, agent.logbook.denied)
+            linked = await link_files(beside.caller.grants.view.disk, disk)
+            if beside.dying:  # Its disk was being removed.
+                return Death("Its agent's process ended.", blameless=True)
+            exposed = (path for path in linked if card.allows(Access("filesystem", "write", path)))
+            process.caller.grants.card = replace(card, vetoes=without_writing_to(exposed))
             process.channel.send(wire.Become("", b"", env, now(), os.urandom(32)))
             process.ask(request)
             return await run.ended
@@ -92,11 +85,16 @@ class FunctionEffect:
             process.release()
 
     async def perform(self, request: RunEffect, job: Job) -> None:
+        share = self._shares.setdefault(job.agent, asyncio.Semaphore(_MAX_PER_AGENT))
         while True:
-            async with self._places:
-                ending = await self._attempt(request, job)
+            async with share:
+                beside = await job.agent.live_process()
+                async with self._places:
+                    ending = await self._attempt(request, job, beside)
             if isinstance(ending, Completed):
                 return job.answer(ending, last=True)
-            if not await job.retry(ending.reason):
+            if ending.blameless:
+                await asyncio.sleep(0 if beside.dying else _BLAMELESS_RETRY_SECONDS)
+            elif not await job.retry(ending.reason):
                 message = f"The effect {request.name} died each time it ran. {ending.reason}"
                 return job.answer(Refusal("INVOCATION_FAILED", message), last=True)

@@ -14,6 +14,7 @@ from yarl import URL
 
 from golem.core.authority import Access
 from golem.host.operations import Job
+from golem.protocol.limits import MAX_RESPONSE_BYTES, format_bytes
 from golem.protocol.network import (
     Connect,
     Connected,
@@ -64,6 +65,10 @@ def _failure(error: Exception, host: str, port: int) -> NetworkFailure:
 
 class _Mismatch(Exception):
     """A resent request's response does not begin with what the agent has seen already."""
+
+
+class _TooLarge(Exception):
+    """All of a response is journaled, so an endless one would fill the server's disk."""
 
 
 class _Resumption:
@@ -152,6 +157,13 @@ class HttpEffect:
                 message = f"{where}: the response was cut off, and differed when asked for again"
                 failure = NetworkFailure("reset", message)
                 break
+            except _TooLarge:
+                failure = NetworkFailure(
+                    "denied",
+                    f"{where}: the response is larger than {format_bytes(MAX_RESPONSE_BYTES)}. "
+                    "Fetch it in ranges, or in a function marked @golem.effect",
+                )
+                break
             except _FAILURES as error:
                 failure = _failure(error, request.host, request.port)
                 if failure.kind not in _TRANSIENT or not await job.retry(failure.message):
@@ -226,6 +238,8 @@ class HttpEffect:
             data = response.content.read_nowait()
             while True:
                 last = response.content.at_eof()
+                if response.content.total_bytes > MAX_RESPONSE_BYTES:
+                    raise _TooLarge
                 body = resumption.new_bytes(data, last=last)
                 if head or body or last:
                     job.answer(HttpPart(head, body), last=last)

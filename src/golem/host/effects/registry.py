@@ -1,28 +1,40 @@
 """Which effect carries out which request."""
 
 import ssl
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from golem.host.config import ServerConfig
+from golem.host.effects.agents import AgentCalls
 from golem.host.effects.functions import FunctionEffect
 from golem.host.errors import Refused
 from golem.host.operations import Effects, Job
+from golem.host.testing import to_stand_in
+from golem.protocol import messaging
 from golem.protocol.network import Connect, HttpRequest
 from golem.protocol.turns import RunEffect
 
 if TYPE_CHECKING:
     from golem.host.effects.http import HttpEffect
+    from golem.host.node import Node
 
 
 class EffectRegistry:
-    def __init__(self, config: ServerConfig, scratch: Path) -> None:
-        self._config = config
+    def __init__(self, node: "Node") -> None:
+        self._config = config = node.config
         self._http: HttpEffect | None = None
+        agents = AgentCalls(node)
         self.by_request: Effects = {
             Connect: self._use_network,
             HttpRequest: self._use_network,
-            RunEffect: FunctionEffect(scratch, config.ca_file).perform,
+            RunEffect: FunctionEffect(node.folder.scratch, config.ca_file).perform,
+            messaging.CallAgent: agents.call,
+            messaging.CancelCall: agents.cancel,
+            messaging.ListAgentTypes: agents.list_types,
+            messaging.OpenPromise: node.promises.open,
+            messaging.CompletePromise: node.promises.complete_for_agent,
+            messaging.OpenStream: node.streams.open,
+            messaging.AwaitRoom: node.streams.await_room,
+            messaging.ReadStream: node.streams.read_for_agent,
+            messaging.CloseStream: node.streams.close_for_agent,
         }
         if config.ca_file is not None:
             try:
@@ -37,6 +49,8 @@ class EffectRegistry:
             from golem.host.effects.http import HttpEffect
 
             self._http = HttpEffect(self._config.ca_file)
+        if stand_in := self._config.testing and self._config.testing.http_port:
+            request = to_stand_in(request, stand_in)
         await self._http.perform(request, job)
 
     async def close(self) -> None:

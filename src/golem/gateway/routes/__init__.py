@@ -1,0 +1,7 @@
+"""The REST API. One table serves requests and makes the OpenAPI document."""
+
+# Routes are tried in the order of these imports, and calls are by far the most frequent.
+from golem.gateway.routes import messaging  # isort: skip
+from golem.gateway.routes import agents, deployments
+
+__all__ = ["agents", "deployments", "messaging"]

@@ -1,0 +1,6 @@
+app: team
+components:
+  team:main:
+    module: agents
+  team:ledger:
+    module: ledger
