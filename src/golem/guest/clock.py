@@ -4,7 +4,7 @@ A turn starts at the time that the host gives. While it runs, the clock follows 
 milliseconds; each step is recorded with the number of the read that saw it, and a replay takes the
 same steps at the same reads. Between steps, each read adds a microsecond, so that durations are
 not zero. Only reads from Python count: native code sees the latest value, and its own count of
-reads varies from run to run.
+reads varies from run to run. The zygote has no record, so there only reads and sleeps move time.
 """
 
 import datetime
@@ -20,6 +20,7 @@ from golem.guest.native import world
 from golem.guest.patching import replace, replace_in_builtin_type
 
 MILLISECOND = 1_000_000
+_TICK = 1000
 _TIME_SLICE = 100 * MILLISECOND
 _MAX_QUIET_READS = 10_000
 """Per turn. After these, an import that spins on the clock sees it move."""
@@ -32,7 +33,8 @@ importing = 0
 on_time_slice: Callable[[], None] = lambda: None  # noqa: E731
 
 _stepped = _slice_end = _next_real_step = _reads = _quiet_reads = 0
-_monotonic_origin = _last_monotonic = 0
+_monotonic_origin = _last_monotonic = _last_quiet_monotonic = 0
+_in_zygote = True
 _steps = array("I")
 _replayed: int | None = None
 """The position in `_steps` on replay; None while they are being recorded."""
@@ -48,6 +50,13 @@ def begin_turn(at: int, behind: int, steps: bytes | None) -> None:
     _replayed = None if steps is None else 0
 
 
+def become() -> None:
+    """Takes back whatever the import's sleeps have put the wall clock ahead by."""
+    global now, _in_zygote, _monotonic_origin
+    _in_zygote, _monotonic_origin = False, _monotonic_origin - (now - _stepped)
+    world.now_ns = now = _stepped
+
+
 def steps_taken() -> bytes:
     return _steps.tobytes()
 
@@ -55,6 +64,9 @@ def steps_taken() -> bytes:
 def observe() -> int:
     """Reads the wall clock."""
     global now, _stepped, _next_real_step, _reads, _quiet_reads, _replayed
+    if _in_zygote:
+        world.now_ns = now = _stepped = now + _TICK
+        return now
     if importing and _quiet_reads < _MAX_QUIET_READS:
         _quiet_reads += 1
         return now
@@ -71,8 +83,8 @@ def observe() -> int:
         _replayed += 2
     if now < _stepped:
         world.now_ns = now = _stepped
-    elif now < _stepped + MILLISECOND - 1000:
-        world.now_ns = now = now + 1000
+    elif now < _stepped + MILLISECOND - _TICK:
+        world.now_ns = now = now + _TICK
     return now
 
 
@@ -87,17 +99,17 @@ def time_ns() -> int:
 
 
 def monotonic_ns() -> int:
-    global _last_monotonic
+    global _last_monotonic, _last_quiet_monotonic
     reading = time_ns() - paused - _monotonic_origin
     if importing:
-        return max(reading, _last_monotonic)
+        _last_quiet_monotonic = max(reading, _last_monotonic, _last_quiet_monotonic + 10)
+        return _last_quiet_monotonic
     _last_monotonic = max(reading, _last_monotonic + 100)
     return _last_monotonic
 
 
 def _seconds(read: Callable[[], int]) -> Callable[..., float]:
-    # A partial, unlike a function, stays unbound when stored in a class, as the built-in does.
-    return functools.partial(lambda: read() / 1e9)
+    return lambda: read() / 1e9
 
 
 def _after_a_read(function: Callable[..., Any], time_argument: int) -> Callable[..., Any]:
@@ -108,7 +120,7 @@ def _after_a_read(function: Callable[..., Any], time_argument: int) -> Callable[
             time_ns()
         return function(*args)
 
-    return functools.partial(call)
+    return call
 
 
 def _class_method_after_a_read(cls: type, name: str) -> Any:
@@ -134,11 +146,12 @@ def install(at: int) -> None:
         ("monotonic", "perf_counter", "process_time", "thread_time"), monotonic_ns
     )
     for name, read in {"time": time_ns, **clocks}.items():
-        replace(time, **{name: _seconds(read), f"{name}_ns": functools.partial(read)})
+        replace(time, **{name: _seconds(read), f"{name}_ns": read})
     replace(
         time,
         clock_gettime_ns=_clock_gettime_ns,
         clock_gettime=lambda clock_id: _clock_gettime_ns(clock_id) / 1e9,
+        pthread_getcpuclockid=lambda thread_id: time.CLOCK_THREAD_CPUTIME_ID,
         strftime=_after_a_read(time.strftime, 1),
         **{n: _after_a_read(vars(time)[n], 0) for n in ("localtime", "gmtime", "ctime", "asctime")},
     )

@@ -6,11 +6,11 @@ The host's answers are turned back into HTTP/1.1, so every client library works 
 import _socket
 import errno
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import httptools
 
-from golem.guest import addresses, tls, turns
+from golem.guest import addresses, failures, tls, turns
 from golem.guest.endpoints import Endpoint, os_error
 from golem.protocol.limits import MAX_PAYLOAD_BYTES, format_bytes
 from golem.protocol.network import (
@@ -31,6 +31,10 @@ _ERRNOS = {
     "timeout": errno.ETIMEDOUT,
     "denied": errno.EACCES,
 }
+_ONLY_HTTP = (
+    "and an agent's own code can only make HTTP/1.1 requests. Move this code into a function "
+    "marked @golem.effect, which has real TCP connections."
+)
 
 
 def _exception_for(failure: NetworkFailure) -> OSError:
@@ -85,20 +89,21 @@ class Connection(Endpoint):
         self._parser = httptools.HttpRequestParser(self._reader)
         self._exchanges: deque[_Exchange] = deque()
 
-    def _refuse(self, what: str) -> Unsupported:
+    def _refuse(self, reason: str) -> NoReturn:
         """Also kept for the next read, since HTTP libraries ignore errors while writing."""
-        self.error = Unsupported(
-            f"{what}, and an agent's own code can only make HTTP/1.1 requests. Move this code "
-            "into a function marked @golem.effect, which has real TCP connections."
-        )
-        return self.error
+        self.error = Unsupported(reason)
+        failures.note_refusal(self.error)
+        raise Unsupported(reason) from None
 
     def connect(self, address: Any) -> None:
         if (
             self.family not in (_socket.AF_INET, _socket.AF_INET6)
             or self.kind != _socket.SOCK_STREAM
         ):
-            raise Unsupported("An agent has no UDP, raw or Unix sockets. Use a service over HTTP.")
+            raise Unsupported(
+                "An agent has no UDP, raw or Unix sockets. Use a service over HTTP, or over TCP "
+                "from a function marked @golem.effect."
+            )
         if self.peer_address is not None:
             raise os_error(errno.EISCONN)
         if not turns.hosted:
@@ -143,24 +148,22 @@ class Connection(Endpoint):
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:
-            raise self._refuse(f"A WebSocket or tunnel to {where} was asked for") from None
+            self._refuse(f"A WebSocket or tunnel to {where} was asked for, {_ONLY_HTTP}")
         except httptools.HttpParserError:
-            raise self._refuse(f"What was sent to {where} is not HTTP") from None
+            self._refuse(f"What was sent to {where} is not HTTP, {_ONLY_HTTP}")
         if len(self._reader.body) > MAX_PAYLOAD_BYTES:
-            self.error = Unsupported(
+            self._refuse(
                 f"The request to {where} is larger than {format_bytes(MAX_PAYLOAD_BYTES)}. Send "
                 "it in parts, or from a function marked @golem.effect."
             )
-            self.raise_error()
         while self._reader.complete:
             self._submit(*self._reader.complete.pop(0))
 
     def _submit(self, target: bytes, headers: Headers, body: bytes) -> None:
         if not target.startswith(b"/"):
-            self.error = Unsupported(
+            self._refuse(
                 "An agent cannot choose its own proxy. Set HTTPS_PROXY for the server instead."
             )
-            self.raise_error()
         method = self._parser.get_method().decode()
         request = HttpRequest(
             method, self._host, self._port, self._tls, target.decode("latin-1"), body, headers
@@ -202,10 +205,8 @@ class Connection(Endpoint):
         self.inbox += b"\r\n".join(lines) + b"\r\n\r\n"
 
     def expect_input(self) -> None:
-        if self.peer_address is None:
-            raise os_error(errno.ENOTCONN)
         if self._operation not in turns.operations:
-            raise self._refuse(f"{self._host}:{self._port} is expected to speak first")
+            self._refuse(f"{self._host}:{self._port} is expected to speak first, {_ONLY_HTTP}")
 
     def shut_down(self, *, reading: bool) -> None:
         super().shut_down(reading=reading)

@@ -5,6 +5,8 @@ import errno
 import itertools
 import os
 
+from golem.sdk.errors import Unsupported
+
 FIRST_DESCRIPTOR = 10_000
 """Above any real one, which the sandbox keeps below 1,024."""
 
@@ -45,8 +47,11 @@ class Endpoint:
         return not self.connecting
 
     def raise_error(self) -> None:
+        """Raises a copy: the original would gather a traceback, and keep its frames alive."""
+        if isinstance(self.error, Unsupported):
+            raise Unsupported(str(self.error))
         if self.error is not None:
-            raise copy.copy(self.error)  # The original would gather a traceback, and its frames.
+            raise copy.copy(self.error)
 
     def connect(self, address: object) -> None:
         raise os_error(errno.EISCONN)

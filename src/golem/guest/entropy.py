@@ -76,12 +76,15 @@ def become(seed: bytes) -> None:
     for generator in list(_unseeded_generators):
         generator.seed()
     for generator in _unseeded_numpy_generators:
-        generator.state = type(generator)().state
+        generator.__init__()  # Its seed sequence too, from which `spawn` makes more.
 
 
 def install(seed: bytes) -> None:
     reseed(seed)
     replace(os, urandom=urandom, getrandom=lambda size, flags=0: urandom(size))
+
+    # The native module mixes in thread ids. `uuid` has the same in Python.
+    sys.modules["_uuid"] = None  # type: ignore[assignment]
 
     # The stock fork hook would also undo a `random.seed(42)` at the top of the user's module.
     register_at_fork, os.register_at_fork = os.register_at_fork, lambda **_: None

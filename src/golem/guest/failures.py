@@ -3,12 +3,28 @@
 import traceback
 from types import TracebackType
 
+from golem.guest import channel, turns
 from golem.guest.channel import encodable
 from golem.protocol.turns import Declined, Raised
-from golem.protocol.wire import APP_PATH
+from golem.protocol.wire import APP_PATH, Output
 from golem.sdk.errors import Error, Unsupported, qualified_name
 
 _MAX_TEXT = 64 * 1024
+
+_refusal: tuple[str, str] | None = None
+"""The key of an invocation, and what it was refused."""
+
+
+def _invocation_key() -> str:
+    return turns.invocation.key if turns.invocation else ""
+
+
+def note_refusal(refusal: Unsupported) -> None:
+    """For the log and the caller, since a library may drop the error, or try again for ever."""
+    global _refusal
+    if _refusal != (noted := (_invocation_key(), str(refusal))):
+        _refusal = noted
+        channel.send(Output("stderr", encodable(f"{refusal}\n")))
 
 
 def _shorten(text: str) -> str:
@@ -38,6 +54,8 @@ def _message(error: BaseException) -> str:
             if isinstance(inner, BaseException) and id(inner) not in seen:
                 seen.add(id(inner))
                 causes.append(inner)
+    if _refusal and _refusal[0] == _invocation_key() and _refusal[1] not in message:
+        message = f"{message} (earlier in this call: {_refusal[1]})"
     return _shorten(message)
 
 

@@ -1,5 +1,8 @@
 """Locks that give up the turn while they wait. A native one would keep it, and hang the agent."""
 
+from _queue import Empty
+from collections import deque
+from types import GenericAlias
 from typing import Any
 
 from golem.guest import scheduler
@@ -15,73 +18,71 @@ def _timeout(blocking: bool, timeout: float) -> float | None:
     return timeout
 
 
-class _Unpicklable:
-    __slots__ = ("__weakref__",)
+class _Mutex:
+    __slots__ = ("__weakref__", "_count", "_waiters")
+
+    def __init__(self) -> None:
+        self._count = self._waiters = 0
+
+    def _at_fork_reinit(self) -> None:
+        _Mutex.__init__(self)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"cannot pickle '{type(self).__name__}' object")
 
-
-class Lock(_Unpicklable):
-    __slots__ = ("_held",)
-
-    def __init__(self) -> None:
-        self._held = False
-
-    def _is_free(self) -> bool:
-        return not self._held
+    def locked(self) -> bool:
+        return bool(self._count)
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        if self._held and not scheduler.wait(self._is_free, _timeout(blocking, timeout)):
-            return False
-        self._held = True
+        scheduler.count_check()
+        if self._waiters and not self._count:
+            scheduler.poll()  # Or a thread that locks again at once would starve the others.
+        if self._count:
+            self._waiters += 1
+            try:
+                if not scheduler.wait(lambda: not self._count, _timeout(blocking, timeout)):
+                    return False
+            finally:
+                self._waiters -= 1
+        self._count = 1
         return True
 
+
+class Lock(_Mutex):
+    __slots__ = ()
+
     def release(self) -> None:
-        if not self._held:
+        if not self._count:
             raise RuntimeError("release unlocked lock")
-        self._held = False
+        self._count = 0
 
     def __exit__(self, *_: object) -> None:
         self.release()
 
-    def locked(self) -> bool:
-        return self._held
-
-    __enter__ = acquire_lock = acquire
+    __enter__ = acquire_lock = _Mutex.acquire
     release_lock = release
-    locked_lock = locked
-    _at_fork_reinit = __init__
+    locked_lock = _Mutex.locked
 
 
-class RLock(_Unpicklable):
-    __slots__ = ("_count", "_owner")
-
-    def __init__(self) -> None:
-        self._owner = self._count = 0
-
-    def _is_free(self) -> bool:
-        return not self._count
+class RLock(_Mutex):
+    __slots__ = ("_owner",)
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        me = scheduler.current.ident
-        contended = self._count and self._owner != me
-        if contended and not scheduler.wait(self._is_free, _timeout(blocking, timeout)):
+        if self._is_owned():
+            self._count += 1
+        elif _Mutex.acquire(self, blocking, timeout):
+            self._owner = scheduler.current.ident
+        else:
             return False
-        self._owner = me
-        self._count += 1
         return True
 
     def release(self) -> None:
-        if not self._count or self._owner != scheduler.current.ident:
+        if not self._is_owned():
             raise RuntimeError("cannot release un-acquired lock")
         self._count -= 1
 
     def __exit__(self, *_: object) -> None:
         self.release()
-
-    def locked(self) -> bool:
-        return bool(self._count)
 
     def _is_owned(self) -> bool:
         return bool(self._count) and self._owner == scheduler.current.ident
@@ -98,7 +99,38 @@ class RLock(_Unpicklable):
         self._count, self._owner = saved
 
     __enter__ = acquire
-    _at_fork_reinit = __init__
+
+
+class SimpleQueue:
+    """It takes no lock, so that a finalizer may call `put` at any point."""
+
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    def __init__(self) -> None:
+        self._items: deque[object] = deque()
+
+    def put(self, item: object, block: bool = True, timeout: float | None = None) -> None:
+        self._items.append(item)
+
+    def get(self, block: bool = True, timeout: float | None = None) -> object:
+        if block and timeout is not None and timeout < 0:
+            raise ValueError("'timeout' must be a non-negative number")
+        if not scheduler.wait(self._items.__len__, timeout if block else 0):
+            raise Empty
+        return self._items.popleft()
+
+    def put_nowait(self, item: object) -> None:
+        self.put(item)
+
+    def get_nowait(self) -> object:
+        return self.get(block=False)
+
+    def qsize(self) -> int:
+        scheduler.count_check()
+        return len(self._items)
+
+    def empty(self) -> bool:
+        return not self.qsize()
 
 
 class SemLock:

@@ -12,4 +12,5 @@ class _World(ctypes.Structure):
 _process = ctypes.PyDLL(None)
 world = _World.in_dll(_process, "golem_world")
 enter = _process.golem_enter
+number_method_wrappers = _process.golem_number_method_wrappers
 type_modified = _process.PyType_Modified

@@ -3,7 +3,8 @@
 import ctypes
 import gc
 import sys
-from types import ModuleType
+from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 from golem.guest import native
@@ -12,11 +13,32 @@ _replaced: dict[int, tuple[object, object]] = {}
 """The original, which keeps its id from being reused, and its replacement."""
 
 
+class _BuiltIn:
+    """Unlike a Python function, it stays unbound when stored in a class, as the original does."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    def __init__(self, module: str, name: str, function: Callable[..., object]) -> None:
+        self.__call__, self.__name__ = function, name
+        vars(self).update(__module__=module, __qualname__=name, __wrapped__=function)
+
+    def __repr__(self) -> str:
+        return f"<built-in function {self.__name__}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
 def replace(module: ModuleType, **replacements: Any) -> None:
     for name, new in replacements.items():
+        if isinstance(new, FunctionType):
+            new = _BuiltIn(module.__name__, name, new)
         original = vars(module).setdefault(name, new)
+        if isinstance(original, type) and isinstance(new, type):
+            for label in "__module__", "__name__", "__qualname__":  # Libraries check these.
+                setattr(new, label, getattr(original, label))
         _replaced[id(original)] = original, new
-    vars(module).update(replacements)
+        setattr(module, name, new)
 
 
 def replace_imported_copies() -> None:

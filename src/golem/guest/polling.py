@@ -2,7 +2,7 @@
 
 import select
 from collections.abc import Iterable
-from select import POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI
+from select import POLLIN, POLLNVAL, POLLOUT, POLLPRI
 from select import poll as _real_poll
 from typing import Any, Self
 
@@ -20,11 +20,11 @@ def _descriptor(file: Any) -> int:
     return descriptor
 
 
-def _events(descriptor: int, wanted: int) -> int:
+def events(descriptor: int, wanted: int) -> int:
     if descriptor < FIRST_DESCRIPTOR:  # A real file or pipe, which only this process can change.
         real = _real_poll()
         real.register(descriptor, wanted & _ANY)
-        return sum(events for _, events in real.poll(0))
+        return sum(found for _, found in real.poll(0))
     if (endpoint := by_descriptor.get(descriptor)) is None:
         return POLLNVAL
     readable = wanted & POLLIN and endpoint.readable()
@@ -48,7 +48,7 @@ class Poll:
         del self._wanted[_descriptor(fd)]
 
     def _ready(self) -> list[tuple[int, int]]:
-        return [(fd, found) for fd, mask in self._wanted.items() if (found := _events(fd, mask))]
+        return [(fd, found) for fd, mask in self._wanted.items() if (found := events(fd, mask))]
 
     def poll(self, timeout: float | None = None) -> list[tuple[int, int]]:
         if timeout == 0:
@@ -73,7 +73,7 @@ class Epoll(Poll):
         self.closed = False
 
     def _ready(self) -> list[tuple[int, int]]:
-        return [(fd, events) for fd, events in super()._ready() if events != POLLNVAL]
+        return [(fd, found) for fd, found in super()._ready() if found != POLLNVAL]
 
     def unregister(self, fd: Any) -> None:
         self._wanted.pop(_descriptor(fd), None)
@@ -97,17 +97,13 @@ class Epoll(Poll):
 def _select(
     readers: Iterable[Any], writers: Iterable[Any], _: Iterable[Any], timeout: float | None = None
 ) -> tuple[list[Any], list[Any], list[Any]]:
-    watched = (list(readers), POLLIN), (list(writers), POLLOUT)
+    watched = {
+        POLLIN: [(file, _descriptor(file)) for file in readers],
+        POLLOUT: [(file, _descriptor(file)) for file in writers],
+    }
 
     def ready() -> list[list[Any]]:
-        return [
-            [
-                f
-                for f in files
-                if _events(_descriptor(f), mask) & (mask | POLLHUP | POLLERR | POLLNVAL)
-            ]
-            for files, mask in watched
-        ]
+        return [[f for f, fd in files if events(fd, mask)] for mask, files in watched.items()]
 
     scheduler.wait(lambda: any(ready()), timeout)
     readable, writable = ready()

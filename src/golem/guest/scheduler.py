@@ -2,22 +2,29 @@
 
 Threads are real, so that thread-locals and native stacks work, but each sleeps on its own baton
 until it is handed the turn. The next to run is the one that has waited longest among those that
-can. When none can, the turn ends. Recorded histories depend on this order.
+are ready; failing that, the one whose timeout passed first. When none can run, the turn ends.
+Recorded histories depend on this order.
 """
 
 import math
 import sys
+from _imp import lock_held as _import_lock_is_held
 from _thread import allocate_lock as _real_lock
 from _thread import get_ident as _real_ident
 from collections.abc import Callable
+from sys import _current_frames as _real_frames
+from types import FrameType
 
 from golem.guest import clock, garbage, turns
 from golem.sdk.errors import Deadlock
 
 Condition = Callable[[], object]
 
-_POLLS_PER_PAUSE = 256
-_PAUSE_SECONDS = 0.001
+_SWITCHES_PER_TURN = 256
+"""After these, threads that keep each other busy must let timers and the host get a word in."""
+_PAUSE_NS = clock.MILLISECOND
+_CHECKS_PER_TIME_SLICE = 50_000
+_FRAMES_PER_SWITCH = 20
 _LONGEST_WAIT_SECONDS = 100 * 365 * 86400
 
 
@@ -46,12 +53,16 @@ class Strand:
 main = current = Strand(1)
 main.native_ident = _real_ident()
 waiting: list[Strand] = []
-alarm: tuple[int, Callable[[], None]] | None = None
-"""A deadline, and what the main thread calls once it has passed."""
+interrupts: dict[Callable[[], None], int] = {}
+"""Signal handlers for the main thread to call, each once its deadline has passed."""
 
-_polls = 0
+_switches = _checks = 0
 _choosing = _deadlocked = False
 _until_predecessor_is_gone: Callable[[], object] | None = None
+
+
+def _now() -> int:
+    return clock.now - clock.paused
 
 
 def deadline_after(seconds: float) -> int:
@@ -59,7 +70,10 @@ def deadline_after(seconds: float) -> int:
 
 
 def wait(ready: Condition, timeout: float | None = None) -> bool:
-    """Blocks until `ready()` holds, which is returned, or until the timeout."""
+    """Blocks until `ready()` holds, which is returned, or until the timeout.
+
+    Any thread may call `ready`, so it must neither block nor raise.
+    """
     if ready():
         return True
     if timeout is not None and timeout <= 0:
@@ -70,50 +84,65 @@ def wait(ready: Condition, timeout: float | None = None) -> bool:
         _park(ready, deadline)
         if ready():
             return True
-        if deadline is not None and deadline <= clock.now - clock.paused:
+        if deadline is not None and deadline <= _now():
             return False
 
 
 def poll() -> None:
-    """Lets others run. Code that only ever polls must also let the host get a word in."""
-    global _polls
-    if _choosing:
-        return
-    _polls += 1
-    if _polls >= _POLLS_PER_PAUSE and (waiting or turns.operations or alarm):
-        _park(never, deadline_after(_PAUSE_SECONDS))
-    elif waiting:
+    """Lets others run."""
+    if (waiting or turns.operations or interrupts) and holds_turn():
         _park(always, None)
 
 
+def holds_turn() -> bool:
+    """False in a native thread, and in a finalizer that runs between two threads."""
+    return not _choosing and current.native_ident == _real_ident()
+
+
 def _end_time_slice() -> None:
-    global _polls
-    if current.native_ident == _real_ident():
-        _polls = _POLLS_PER_PAUSE
+    global _switches
+    if not _import_lock_is_held():  # It is a native lock.
+        _switches = _SWITCHES_PER_TURN
         poll()
 
 
+def count_check() -> None:
+    """Notes a look at shared state, since a loop such as `while not future.done()` never blocks."""
+    global _checks
+    if not clock.importing and (_checks := _checks + 1) >= _CHECKS_PER_TIME_SLICE:
+        _checks = 0
+        _end_time_slice()
+
+
+def _require_stack(frames: int) -> None:
+    """So that runaway recursion raises in the caller, and not halfway through a switch."""
+    if frames:
+        _require_stack(frames - 1)
+
+
 def _park(ready: Condition, deadline: int | None) -> None:
-    global current, alarm, _deadlocked
+    global current, _checks, _deadlocked
     if _choosing:
         raise Deadlock("A finalizer tried to wait while its thread was giving up the turn.")
-    me, importing = current, clock.importing
+    _require_stack(_FRAMES_PER_SWITCH)
+    me, importing, was_idle = current, clock.importing, _is_idle()
     me.ready, me.deadline = ready, deadline
     waiting.append(me)
     current = _choose()
     if current is not me:
         current.baton.release()
         await_baton(me)
-    clock.importing, me.ready = importing, always
+    clock.importing, me.ready, _checks = importing, always, 0
     if garbage.due:
         garbage.collect()
-    if me is main:
-        if _deadlocked:
-            _deadlocked = False
-            raise _explain_deadlock()
-        if alarm and alarm[0] <= clock.now - clock.paused:
-            ring, alarm = alarm[1], None
-            ring()
+    if me is main and _deadlocked:
+        _deadlocked = False
+        raise _explain_deadlock()
+    if me is main and interrupts and not was_idle:  # What a handler raises is for a method.
+        handler = min(interrupts, key=interrupts.__getitem__)
+        if interrupts[handler] <= _now():
+            del interrupts[handler]
+            handler()
 
 
 def await_baton(me: Strand) -> None:
@@ -136,32 +165,66 @@ def leave(until_gone: Callable[[], object]) -> None:
     current.baton.release()
 
 
-def _choose() -> Strand:
-    global _choosing, _polls, _deadlocked
-    _choosing = True
+def _is_idle() -> bool:
+    return turns.hosted and turns.invocation is None
+
+
+def _deadline_of(strand: Strand) -> float:
+    own = math.inf if strand.deadline is None else strand.deadline
+    return min(own, *interrupts.values()) if interrupts and strand is main else own
+
+
+def _end_turn(deadline: int | None) -> None:
+    global _switches
+    _switches = 0
+    if turns.hosted:
+        turns.exchange(deadline)
+    elif deadline is not None:
+        clock.begin_turn(deadline, 0, b"")  # An import's sleeps take no real time.
+
+
+def _pause_if_crowded() -> None:
+    global _switches
+    _switches += 1
+    if _switches >= _SWITCHES_PER_TURN and (
+        turns.operations or any(_deadline_of(strand) < math.inf for strand in waiting)
+    ):
+        _end_turn(_now() + _PAUSE_NS)
+        for strand in waiting:
+            if _deadline_of(strand) <= _now():
+                strand.ready = always
+
+
+def _next_to_run() -> Strand:
+    global _deadlocked
+    while _is_idle():
+        _end_turn(None)  # Leftover threads run only while an invocation is open.
+    _pause_if_crowded()
     while True:
-        if turns.hosted and turns.invocation is None:
-            turns.exchange(None)  # Leftover threads run only while an invocation is open.
-            continue
-        now, earliest = clock.now - clock.paused, None
-        for position, strand in enumerate(waiting):
-            deadline = strand.deadline
-            if alarm and strand is main and (deadline is None or alarm[0] < deadline):
-                deadline = alarm[0]
-            if strand.ready() or (deadline is not None and deadline <= now):
-                _choosing = False
-                return waiting.pop(position)
-            if deadline is not None and (earliest is None or deadline < earliest):
-                earliest = deadline
-        _polls = 0
-        if earliest is None and not turns.operations:
-            _choosing, _deadlocked = False, True
-            waiting.remove(main)
+        for strand in waiting:
+            if strand.ready():
+                return strand
+        first = min(waiting, key=_deadline_of)
+        deadline = _deadline_of(first)
+        if deadline <= _now():
+            return first
+        if deadline == math.inf and not turns.operations:
+            _deadlocked = True
             return main
-        if turns.hosted:
-            turns.exchange(earliest)
-        elif earliest is not None:
-            clock.begin_turn(earliest, 0, b"")  # An import's sleeps take no real time.
+        _end_turn(None if deadline == math.inf else int(deadline))
+
+
+def _choose() -> Strand:
+    global _choosing
+    _choosing = True
+    waiting.remove(chosen := _next_to_run())
+    _choosing = False
+    return chosen
+
+
+def current_frames() -> dict[int, FrameType]:
+    frames = {**_real_frames(), current.native_ident: sys._getframe(1)}
+    return {s.ident: frames[s.native_ident] for s in (current, *waiting) if s.native_ident}
 
 
 def _explain_deadlock() -> Deadlock:
@@ -172,11 +235,10 @@ def _explain_deadlock() -> Deadlock:
         "If they wait for a library's native threads, or for a server that does not speak HTTP, "
         "move that code into a function marked @golem.effect."
     )
-    frames = sys._current_frames()
-    for strand in waiting:
-        if frame := frames.get(strand.native_ident):
+    for ident, frame in current_frames().items():
+        if ident != main.ident:
             stack = "".join(traceback.format_stack(frame)).rstrip()
-            error.add_note(f"Thread {strand.ident} is waiting at:\n{stack}")
+            error.add_note(f"Thread {ident} is waiting at:\n{stack}")
     return error
 
 
@@ -188,16 +250,17 @@ def sleep(seconds: float, /) -> None:
 
 def sleep_for_native_code(nanoseconds: int) -> bool:
     """Passes the turn on, if the caller holds it and another thread might want it."""
-    if not waiting or _choosing or current.native_ident != _real_ident():
+    if not (waiting and holds_turn()):
         return False
     sleep(nanoseconds / 1e9)
     return True
 
 
 def become() -> None:
-    global _polls
-    _polls = 0
+    global _switches, _checks
+    _switches = _checks = 0
     main.native_ident = _real_ident()
+    clock.become()
 
 
 clock.on_time_slice = _end_time_slice

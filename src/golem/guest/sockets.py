@@ -1,11 +1,14 @@
 """Replaces `_socket.socket`. The stock `socket` and `ssl` modules build on it."""
 
 import _socket
+import contextlib
 import errno
-from collections.abc import Iterable
+import io
+from collections.abc import Callable, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from golem.guest import scheduler
+from golem.guest import locks, scheduler
 from golem.guest.connection import Connection
 from golem.guest.endpoints import Endpoint, PairEnd, by_descriptor, os_error
 from golem.guest.patching import replace
@@ -151,6 +154,8 @@ class Socket:
 
     def recv(self, size: int, flags: int = 0) -> bytes:
         endpoint = _endpoint(self._descriptor)
+        if endpoint.peer_address is None:
+            raise os_error(errno.ENOTCONN)
         if not endpoint.readable():
             if self._timeout == 0 or flags & _socket.MSG_DONTWAIT:
                 scheduler.poll()
@@ -177,6 +182,25 @@ class Socket:
     def recvfrom_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> tuple[int, None]:
         return Socket.recv_into(self, buffer, nbytes, flags), None
 
+    def recvmsg(self, size: int, ancillary_size: int = 0, flags: int = 0) -> tuple[Any, ...]:
+        return Socket.recv(self, size, flags), [], 0, None
+
+    def recvmsg_into(
+        self, buffers: Iterable[Any], ancillary_size: int = 0, flags: int = 0
+    ) -> tuple[Any, ...]:
+        """Fills the first buffer that has room: a stream may always give less than asked for."""
+        return Socket.recv_into(self, next(filter(len, buffers)), 0, flags), [], 0, None
+
+
+@contextlib.contextmanager
+def borrow(descriptor: int) -> Iterator[Socket]:
+    """For code that holds only the descriptor."""
+    socket = Socket(fileno=descriptor)
+    try:
+        yield socket
+    finally:
+        socket.detach()
+
 
 def _socketpair(
     family: int = _socket.AF_UNIX, kind: int = _socket.SOCK_STREAM, proto: int = 0
@@ -187,6 +211,30 @@ def _socketpair(
     return Socket(fileno=left.new_descriptor()), Socket(fileno=right.new_descriptor())
 
 
+def _in_turn(method: Callable[..., Any]) -> Any:
+    def call(reader: "_Reader", *args: Any) -> Any:
+        with reader.lock:
+            return method(reader, *args)
+
+    return call
+
+
+class _Reader(io.BufferedReader):
+    """The stock class holds a native lock while it waits, which would hang a second thread."""
+
+    def __init__(self, raw: io.RawIOBase, buffer_size: int) -> None:
+        self.lock = locks.RLock()
+        super().__init__(raw, buffer_size)
+
+    close = _in_turn(io.BufferedReader.close)
+    peek = _in_turn(io.BufferedReader.peek)
+    read = _in_turn(io.BufferedReader.read)
+    read1 = _in_turn(io.BufferedReader.read1)
+    readinto = _in_turn(io.BufferedReader.readinto)
+    readinto1 = _in_turn(io.BufferedReader.readinto1)
+    readline = _in_turn(io.BufferedReader.readline)
+
+
 def install() -> None:
     replace(
         _socket,
@@ -195,3 +243,6 @@ def install() -> None:
         close=_close,
         dup=lambda descriptor: _endpoint(descriptor).new_descriptor(),
     )
+    import socket
+
+    vars(socket)["io"] = SimpleNamespace(**vars(io) | {"BufferedReader": _Reader})

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
-from golem.guest.patching import replace
+from golem.guest.patching import replace, replace_in_builtin_type
 from golem.sdk.errors import Unsupported
 
 _listdir, _scandir = os.listdir, os.scandir
@@ -37,6 +37,11 @@ class _SortedScandir(Iterator[Any]):
     __exit__ = close
 
 
+def _inode(entry: os.DirEntry[str]) -> int:
+    """The stock method gives the real number, which differs from run to run."""
+    return entry.stat(follow_symlinks=False).st_ino
+
+
 def _refuse_process(*_: object, **__: object) -> NoReturn:
     raise Unsupported(
         "An agent cannot start another process, because what it does could not be replayed. "
@@ -57,6 +62,7 @@ def _times() -> os.times_result:
 
 def install() -> None:
     replace(posix, listdir=_sorted_listdir, scandir=_SortedScandir, times=_times)
-    os.supports_fd.update((_sorted_listdir, _SortedScandir))
+    os.supports_fd.update((posix.listdir, posix.scandir))
+    replace_in_builtin_type(os.DirEntry, inode=_inode)
     usage = resource.struct_rusage
     replace(resource, getrusage=lambda who: usage((time.process_time(), 0.0, *[0] * 14)))

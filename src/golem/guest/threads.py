@@ -1,9 +1,11 @@
 """Replaces `_thread`, so that the stock `threading` module takes turns."""
 
 import _multiprocessing  # type: ignore[import-not-found]
+import _queue
 import _thread
 import functools
 import importlib
+import posix
 import sys
 import time
 from collections.abc import Callable
@@ -27,13 +29,13 @@ class Handle:
         self.ident, self._done = ident, False
 
     def is_done(self) -> bool:
-        return self._done
+        return scheduler.wait(lambda: self._done, 0)
 
     def _set_done(self) -> None:
         self._done = True
 
     def join(self, timeout: float | None = None) -> None:
-        scheduler.wait(self.is_done, None if timeout is None or timeout < 0 else timeout)
+        scheduler.wait(lambda: self._done, None if timeout is None or timeout < 0 else timeout)
 
 
 def _set_sentinel() -> locks.Lock:
@@ -47,6 +49,8 @@ def _start(
 ) -> Handle:
     global _last_ident
     _last_ident += 1
+    # The hook takes the GIL, so native threads are spared it until it can be of use.
+    native.world.sleep = _sleep_hook
     strand, handle = scheduler.Strand(_last_ident), handle or Handle()
     handle.ident = strand.ident
     work = [function]
@@ -87,22 +91,6 @@ def _get_ident() -> int:
     return scheduler.current.ident
 
 
-def _count_imports() -> None:
-    """The module lock is held for just the length of an import, and adds no stack frame."""
-    manager = sys.modules["_frozen_importlib"]._ModuleLockManager
-    acquire, release = manager.__enter__, manager.__exit__
-
-    def enter(self: object) -> None:
-        acquire(self)
-        clock.importing += 1
-
-    def leave(self: object, *_: object) -> None:
-        clock.importing -= 1
-        release(self)
-
-    manager.__enter__, manager.__exit__ = enter, leave
-
-
 def install() -> None:
     replace(
         _thread,
@@ -125,8 +113,8 @@ def install() -> None:
         replace(_thread, _set_sentinel=_set_sentinel)
     if "threading" in sys.modules:
         importlib.reload(sys.modules["threading"])
-    replace(time, sleep=functools.partial(scheduler.sleep))
+    replace(time, sleep=scheduler.sleep)
+    replace(posix, sched_yield=scheduler.poll)
+    replace(sys, _current_frames=scheduler.current_frames)
     replace(_multiprocessing, SemLock=locks.SemLock)
-    sys.modules["_queue"] = None  # type: ignore[assignment]  # `queue` then uses its Python twin.
-    native.world.sleep = _sleep_hook
-    _count_imports()
+    replace(_queue, SimpleQueue=locks.SimpleQueue)

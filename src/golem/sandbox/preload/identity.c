@@ -7,6 +7,7 @@
  * It must be in place before the interpreter starts, because a hash may never change. The few
  * CPython structures used here are the same in 3.11 to 3.14, so no Python headers are needed.
  * Everything runs under the GIL. */
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -20,6 +21,8 @@ struct Type {
     unsigned long flags;
 };
 typedef struct { Object head; Object *function, *self; } BoundMethod;
+typedef struct { Object head; Object *referent; } WeakReference;
+typedef struct { Object head; double value; } Float;
 typedef struct { Object head; const char **definition; Object *self; } BuiltinMethod;
 typedef struct {
     void *context, *malloc, *calloc, *realloc;
@@ -30,7 +33,8 @@ enum { OBJECT_DOMAIN = 2, HAS_PREHEADER = 3 << 3, HAS_GC_HEADER = 1 << 14 };
 
 #define PYTHON extern __attribute__((weak))
 PYTHON Type PyBaseObject_Type, PyFunction_Type, PyMethod_Type, PyCFunction_Type,
-    PyGen_Type, PyCoro_Type, PyAsyncGen_Type;
+    PyGen_Type, PyCoro_Type, PyAsyncGen_Type, PyCode_Type, PyFloat_Type, PyMemoryView_Type,
+    PyContextVar_Type, _PyWeakref_RefType, _PyWeakref_ProxyType, _PyWeakref_CallableProxyType;
 PYTHON void PyMem_GetAllocator(int, Allocator *), PyMem_SetAllocator(int, Allocator *);
 PYTHON void Py_DecRef(Object *);
 PYTHON intptr_t PyObject_Hash(Object *);
@@ -123,6 +127,11 @@ static intptr_t hash_builtin_method(Object *object) {
     return (hash_text(*method->definition) ^ (method->self ? number_of(method->self) : 0)) & INTPTR_MAX;
 }
 
+static intptr_t (*stock_hash_float)(Object *);
+static intptr_t hash_float(Object *object) {
+    return isnan(((Float *)object)->value) ? number_of(object) : stock_hash_float(object);
+}
+
 static Object *without_address(Object *text, Object *subject) {
     if (!text || !subject) return text;
     Object *address = PyUnicode_FromFormat("%p", subject);
@@ -132,14 +141,28 @@ static Object *without_address(Object *text, Object *subject) {
     return result;
 }
 
+/* Each type with the other object, if any, whose address its text shows. */
+#define REFERENT ((WeakReference *)object)->referent
 #define PRINTED_BY_ADDRESS(X) \
-    X(PyBaseObject_Type, object) X(PyFunction_Type, object) X(PyGen_Type, object) \
-    X(PyCoro_Type, object) X(PyAsyncGen_Type, object) X(PyCFunction_Type, ((BuiltinMethod *)object)->self)
-#define DEFINE_REPR(T, subject) \
+    X(PyBaseObject_Type, NULL) X(PyFunction_Type, NULL) X(PyGen_Type, NULL) X(PyCoro_Type, NULL) \
+    X(PyAsyncGen_Type, NULL) X(PyCode_Type, NULL) X(PyMemoryView_Type, NULL) \
+    X(PyContextVar_Type, NULL) X(PyCFunction_Type, ((BuiltinMethod *)object)->self) \
+    X(_PyWeakref_RefType, REFERENT) X(_PyWeakref_ProxyType, REFERENT) \
+    X(_PyWeakref_CallableProxyType, REFERENT)
+#define DEFINE_REPR(T, other) \
     static Object *(*stock_##T)(Object *); \
-    static Object *repr_##T(Object *object) { return without_address(stock_##T(object), subject); }
-#define INSTALL_REPR(T, subject) stock_##T = T.repr, T.repr = repr_##T;
+    static Object *repr_##T(Object *object) { \
+        return without_address(without_address(stock_##T(object), object), other); \
+    }
+#define INSTALL_REPR(T, other) stock_##T = T.repr, T.repr = repr_##T;
 PRINTED_BY_ADDRESS(DEFINE_REPR)
+DEFINE_REPR(wrapper, ((BoundMethod *)object)->self)
+
+/* Called by the guest, since Python 3.13 no longer exports this type. */
+void golem_number_method_wrappers(Type *type) {
+    type->hash = hash_bound_method;
+    stock_wrapper = type->repr, type->repr = repr_wrapper;
+}
 
 __attribute__((constructor)) static void install(void) {
     if (!&PyBaseObject_Type) return;
@@ -154,5 +177,7 @@ __attribute__((constructor)) static void install(void) {
     PyBaseObject_Type.hash = number_of;
     PyMethod_Type.hash = hash_bound_method;
     PyCFunction_Type.hash = hash_builtin_method;
+    PyContextVar_Type.hash = number_of;
+    stock_hash_float = PyFloat_Type.hash, PyFloat_Type.hash = hash_float;
     PRINTED_BY_ADDRESS(INSTALL_REPR)
 }
