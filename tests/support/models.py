@@ -39,7 +39,7 @@ def _arguments_for(schema):
 
 
 class Models:
-    """OpenAI at `/v1`, and Anthropic and Gemini (model `m`) at the root.
+    """Base URLs: `/v1` for OpenAI, and the root for Anthropic and Gemini (model `m`).
 
     Offered tools, an OpenAI model calls the first with a word for each parameter, then answers.
     """
@@ -50,8 +50,8 @@ class Models:
             "/v1/chat/completions": self._chat_completion,
             "/v1/responses": self._response,
             "/v1/messages": self._anthropic_message,
-            "/v1beta/models/m:generateContent": self._gemini_content,
-            "/v1beta/models/m:streamGenerateContent": self._gemini_content,
+            "/v1/models/m:generateContent": self._gemini_content,
+            "/v1/models/m:streamGenerateContent": self._gemini_content,
         }
 
     def answer_to(self, prompt):

@@ -1,0 +1,5 @@
+app: http_clients
+components:
+  cases:main:
+    module: agents
+    python: "{{ AGENT_PYTHON }}"
