@@ -60,12 +60,13 @@ class Api:
         status: str | None = None,
         cursor: str | None = None,
         count: int | None = None,
+        mode: str | None = None,
     ) -> api.AgentPage:
         """Follows pages until it has `count` agents, or all of them."""
         found: list[api.AgentSummary] = []
         while True:
             limit = min(count - len(found), _PAGE_SIZE) if count else _PAGE_SIZE
-            query = _query(type=agent_type, status=status, cursor=cursor, limit=limit)
+            query = _query(type=agent_type, status=status, mode=mode, cursor=cursor, limit=limit)
             page = self._get(f"{self._base}/agents{query}", api.AgentPage)
             found += page.agents
             if (cursor := page.cursor) is None or len(found) == count:

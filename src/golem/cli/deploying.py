@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from golem.cli import terminal
 from golem.cli.api import Api, unless_missing
 from golem.cli.documents import Deployed
-from golem.cli.project.build import build
+from golem.cli.project.build import Build, build
 from golem.cli.project.manifest import Project
+from golem.cli.project.packages import Progress
 from golem.cli.signatures import constructor_text
-from golem.protocol.api import DeployRequest
+from golem.protocol.api import Deployment, DeployRequest
 from golem.protocol.deployment import no_such_agent_type
 from golem.protocol.limits import MIB, format_bytes
 from golem.sdk.errors import CallFailed
@@ -24,19 +25,7 @@ def deploy(
 ) -> Deployed:
     """The agents in `delete` go only once the new code is known to work."""
     with build(project, api.server(), terminal.progress, force=force) as built:
-        missing = {key: path for key, path in built.archives.items() if not api.has_layer(key)}
-        size = sum(path.stat().st_size for path in missing.values())
-        uploading = f", uploading {format_bytes(size)}" if size >= MIB else ""
-        with terminal.progress(f"Deploying {api.app}{uploading}"):
-            for digest, archive in missing.items():
-                api.put_layer(digest, archive)
-            try:
-                deployment = api.deploy(DeployRequest(components=built.components))
-            except CallFailed as refusal:
-                for name in project.manifest.agents:  # Only here is the line known.
-                    if refusal.message.startswith(no_such_agent_type(name)):
-                        raise name.place.mistake(refusal.message) from None
-                raise
+        deployment = send(project, built, api, terminal.progress)
     return Deployed(
         components=deployment.components,
         app=api.app,
@@ -44,6 +33,22 @@ def deploy(
         url=api.connection.url,
         deleted_agents=delete_agents(api, delete),
     )
+
+
+def send(project: Project, built: Build, api: Api, progress: Progress) -> Deployment:
+    missing = {key: path for key, path in built.archives.items() if not api.has_layer(key)}
+    size = sum(path.stat().st_size for path in missing.values())
+    uploading = f", uploading {format_bytes(size)}" if size >= MIB else ""
+    with progress(f"Deploying {api.app}{uploading}"):
+        for digest, archive in missing.items():
+            api.put_layer(digest, archive)
+        try:
+            return api.deploy(DeployRequest(components=built.components))
+        except CallFailed as refusal:
+            for name in project.manifest.agents:  # Only here is the line known.
+                if refusal.message.startswith(no_such_agent_type(name)):
+                    raise name.place.mistake(refusal.message) from None
+            raise
 
 
 def delete_agents(api: Api, agent_ids: Iterable[str]) -> list[str]:

@@ -28,6 +28,9 @@ class WaitGraph(Generic[Node, Label]):
         if not waits:
             del self._by_waiter[wait.waiter]
 
+    def of(self, waiter: Node) -> list[Wait[Node, Label]]:
+        return list(self._by_waiter.get(waiter, ()))
+
     def cycle_through(
         self, first: Wait[Node, Label], holds: Callable[[Wait[Node, Label]], bool]
     ) -> list[Wait[Node, Label]]:

@@ -29,7 +29,7 @@ from golem.host.invocations import Invocations, stop_notice
 from golem.host.journal import Journal
 from golem.host.logbook import Logbook
 from golem.host.news import News
-from golem.host.operations import Effects, Operations
+from golem.host.operations import Effects, Job, Operations
 from golem.host.read_cache import ReadCache
 from golem.host.replay import Diverged, Replay
 from golem.host.residency import Residency
@@ -219,7 +219,10 @@ class Agent:
         self._operations.mailbox_emptied.set()
         if self._shadow is not None:
             self._shadow.turn_ended()
-        if (testing := self._services.config.testing) and testing.replay_every_turn:
+        # The empty turn that follows a rebuild is spared: an effect may need this process.
+        testing = self._services.config.testing
+        is_spared = self.state.outside and not (plan.events or commands)
+        if testing and testing.conditions.replay_every_turn and not is_spared:
             self._release_process()
         for command in commands:
             if isinstance(command, Respond | Finish):
@@ -371,9 +374,16 @@ class Agent:
 
     @property
     def is_busy(self) -> bool:
-        """Whether it will do more without time passing or anyone else acting."""
-        is_retrying = self.state.status == "Retrying"
-        return bool(self._plan or self._rebuilding or is_retrying or self._operations.are_outside)
+        """Whether it is in a turn, or on its way to one."""
+        return bool(self._plan or self._rebuilding)
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for job, _ in self._operations.running.values() if job.is_open]
+
+    def clock_jumped(self) -> None:
+        self._cancel_timer()
+        self.advance()
 
     @property
     def next_timer(self) -> int | None:

@@ -1,19 +1,19 @@
 """A server's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from golem.protocol.api import DEFAULT_PORT
+from golem.protocol.testing import Conditions
 
 
-@dataclass(frozen=True)
+@dataclass
 class Testing:
-    """Makes a server fit only for tests. It also lets the REST API skip its clock ahead."""
+    """Makes a server fit only for `golem.testing`, which changes this from test to test."""
 
-    http_port: int | None = None
-    """Every request of every agent goes to this loopback port instead, as plain HTTP."""
-    replay_every_turn: bool = False
-    """Kill an agent's process after each turn, so that the next is reached by replay."""
+    conditions: Conditions
+    held: set[str] = field(default_factory=set)
+    """Requests to which the stand-in will say nothing more."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import msgspec
 
 from golem.core import handles
 from golem.core.retry import DEFAULT_POLICY
-from golem.host.clock import now
+from golem.host.clock import now, sleep_until
 from golem.host.errors import Refused
 from golem.protocol.network import Connect, HttpRequest, NetworkFailure
 from golem.protocol.oplog import Arrived, Retried
@@ -99,7 +99,7 @@ class Job:
         await self._journal.store.synced()
         operation = self._journal.state.operations.get(self.number)
         if operation and operation.retry_at > now():
-            await asyncio.sleep((operation.retry_at - now()) / 1e9)
+            await sleep_until(operation.retry_at)
 
 
 class Operations:
@@ -114,10 +114,6 @@ class Operations:
     def outside_lost(self) -> bool:
         """Whether the oplog has outside operations that this server has not taken up."""
         return not self._state.outside <= self.running.keys()
-
-    @property
-    def are_outside(self) -> bool:
-        return not self._state.outside.isdisjoint(self.running)
 
     def resume_inside(self) -> None:
         for number in sorted(self._state.inside):

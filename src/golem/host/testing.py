@@ -1,48 +1,149 @@
-"""What a server does differently for `golem.testing`: see `config.Testing`."""
+"""What a server does differently for `golem.testing`: see `config.Testing`.
+
+Agents are *at rest* when none is in a turn or due one, and each of their open operations waits for
+a time, for another agent or for the test. That is read from the server's state, and never guessed
+from a quiet spell. It is polled, so that a real server's paths need announce nothing.
+"""
 
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from golem.host import clock
-from golem.protocol.network import Connect, HttpRequest
+from golem.host.config import Testing
+from golem.host.errors import Refused
+from golem.host.operations import Job
+from golem.protocol.messaging import CallAgent, ReadStream
+from golem.protocol.network import Connect, HttpPart, HttpRequest
+from golem.protocol.testing import OPERATION_HEADER, URL_HEADER, Conditions, Pause
+from golem.protocol.turns import Request
+from golem.store.records import Address
 
 if TYPE_CHECKING:
     from golem.host.node import Node
 
-ORIGINAL_URL_HEADER = b"Golem-Original-Url"
-_POLL_SECONDS = 0.002
+_POLL_SECONDS = 0.001
 
 
-def to_stand_in(request: Connect | HttpRequest, port: int) -> Connect | HttpRequest:
+def _settings(node: "Node") -> Testing:
+    if node.config.testing is None:
+        raise Refused("Only a server that golem.testing started does this.", "CONFLICT")
+    return node.config.testing
+
+
+def _name_of(job: Job) -> str:
+    return f"{job.agent.journal.row.id}.{job.number}"
+
+
+def _jobs(node: "Node") -> list[Job]:
+    return [job for agent in node.loaded.values() for job in agent.jobs]
+
+
+def to_stand_in(
+    request: Connect | HttpRequest, job: Job, testing: Testing
+) -> Connect | HttpRequest:
+    port = testing.conditions.http_port
     if isinstance(request, Connect):
         return Connect("127.0.0.1", port, False)
-    headers = [*request.headers, (ORIGINAL_URL_HEADER, request.url.encode())]
+    added = {URL_HEADER: request.url, OPERATION_HEADER: _name_of(job)}
+    headers = [*request.headers, *((name.encode(), text.encode()) for name, text in added.items())]
     return msgspec.structs.replace(request, host="127.0.0.1", port=port, tls=False, headers=headers)
 
 
-async def settle(node: "Node") -> None:
-    """Waits until every agent has done all that it can at the present time."""
-    calm_rounds = 0
-    while calm_rounds < 3:
-        await node.store.synced()
-        await node.wake_due()
-        for agent in list(node.loaded.values()):
-            agent.advance()
-        is_busy = any(agent.is_busy for agent in node.loaded.values())
-        length = sum(agent.state.length for agent in node.loaded.values())
+async def reset(node: "Node", conditions: Conditions) -> None:
+    """Leaves the deployments and their zygotes, and nothing else."""
+    testing = _settings(node)
+    await node.store.synced()
+    # An agent may create others while it waits for its own deletion.
+    while addresses := {*node.loaded, *node.store.addresses()}:
+        await asyncio.gather(*map(node.delete, addresses))
+    testing.conditions = conditions
+    testing.held.clear()
+    clock.set_ahead(0)
+
+
+async def pause(node: "Node", request: Pause) -> None:
+    """Returns once the agent has what was sent. A cut could otherwise take some of it along."""
+    testing = _settings(node)
+    for job in [job for job in _jobs(node) if _name_of(job) == request.operation]:
+        while request.body_bytes is not None and job.is_open and not job.agent.closed:
+            parts = [part for part in await job.earlier_replies() if isinstance(part, HttpPart)]
+            if parts and sum(len(part.body) for part in parts) >= request.body_bytes:
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+    if request.is_held:
+        testing.held.add(request.operation)
+
+
+async def _is_waiting(node: "Node", job: Job, request: Request, retry_at: int) -> bool:
+    if isinstance(request, CallAgent):
+        return any(wait.label.job is job for wait in node.waits.of(job.agent.journal.row.address))
+    if isinstance(request, ReadStream):
+        try:
+            page = await node.streams.read(request.stream, job.scope, request.offset, 0)
+        except Refused:
+            return False
+        return not (page.items or page.ended)
+    return retry_at > clock.now() or _name_of(job) in _settings(node).held
+
+
+def _lengths(node: "Node") -> dict[Address, int]:
+    return {address: agent.state.length for address, agent in node.loaded.items()}
+
+
+async def _at_work(node: "Node") -> list[str]:
+    before = _lengths(node)
+    await node.store.synced()
+    await node.wake_due()
+    busy = []
+    for job in _jobs(node):
+        operation = job.agent.state.operations.get(job.number)
+        if operation and not await _is_waiting(node, job, operation.request, operation.retry_at):
+            request = operation.request
+            what = f"{request.method} {request.url}" if isinstance(request, HttpRequest) else ""
+            busy.append(f"{job.agent.name} is in {what or type(request).__name__}")
+    for agent in list(node.loaded.values()):
+        agent.advance()
+    # What was found above holds only if no oplog has grown meanwhile.
+    return busy + [
+        f"{agent.name} is running"
+        for address, agent in node.loaded.items()
+        if agent.is_busy or before.get(address) != agent.state.length
+    ]
+
+
+async def _settle(node: "Node", timeout: float) -> list[str]:
+    deadline = time.monotonic() + timeout
+    while (busy := await _at_work(node)) and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)
-        is_unchanged = length == sum(agent.state.length for agent in node.loaded.values())
-        calm_rounds = calm_rounds + 1 if is_unchanged and not is_busy else 0
+    return busy
 
 
-async def skip(node: "Node", seconds: float) -> None:
-    """Stops at each timer on the way, so that an agent that sleeps in a loop goes round it."""
-    await settle(node)
+def _timers(node: "Node") -> list[int | None]:
+    moment = clock.now()
+    retries = (job.agent.state.operations[job.number].retry_at for job in _jobs(node))
+    return [
+        *(agent.next_timer for agent in node.loaded.values()),
+        *(retry_at for retry_at in retries if retry_at > moment),
+        node.store.next_wake_time(after=moment),
+    ]
+
+
+async def skip(node: "Node", seconds: float, timeout: float) -> list[str]:
+    """Stops at each timer on the way, so that an agent that sleeps in a loop goes round it.
+
+    Gives up if agents do not come to rest, and says which.
+    """
+    _settings(node)
+    busy = await _settle(node, timeout)
     end = clock.now() + int(seconds * 1e9)
-    while clock.now() < end:
-        timers = [agent.next_timer for agent in node.loaded.values()]
-        timers.append(node.store.next_wake_time(after=clock.now()))
-        clock.skip_to(min([end, *filter(None, timers)]))
-        await settle(node)
+    has_arrived = not seconds
+    while not (busy or has_arrived):
+        stop = min([end, *filter(None, _timers(node))])
+        clock.set_ahead(clock.ahead() + max(0, stop - clock.now()))
+        for agent in list(node.loaded.values()):
+            agent.clock_jumped()
+        busy, has_arrived = await _settle(node, timeout), stop == end
+    return busy

@@ -198,7 +198,3 @@ class AppendRequest(Document, frozen=True, forbid_unknown_fields=True):
     end: bool = False
     error: str | None = None
     """Ends the stream by raising this in its reader."""
-
-
-class SkipRequest(Document, frozen=True, forbid_unknown_fields=True):
-    seconds: Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400)]

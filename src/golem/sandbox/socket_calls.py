@@ -77,6 +77,8 @@ async def _resolve(caller: Caller, name: int, out: int) -> int:
     host = caller.text(name)
     if not caller.grants.unreplayed or len(caller.names) >= _MAX_NAMES:
         raise failure(errno.EPERM)
+    if "network" not in caller.grants.card.kinds:  # A look-up reaches the network too.
+        raise caller.deny(Access("network", "resolve", host))
     with contextlib.suppress(OSError, UnicodeError):
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
         ip = str(min(found, key=lambda candidate: candidate[0])[4][0])  # IPv4 if there is any.

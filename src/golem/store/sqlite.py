@@ -172,6 +172,10 @@ class Store:
         """
         return [*map(_agent_row, self._query(sql, *scope, kind, after, agent_type, status, limit))]
 
+    def addresses(self) -> list[Address]:
+        rows = self._query("SELECT app, env, name FROM agents")
+        return [Address(Scope(app, env), name) for app, env, name in rows]
+
     def agents_due(self, before: int) -> list[Address]:
         sql = "SELECT app, env, name FROM agents WHERE wake_at <= ? ORDER BY wake_at"
         return [Address(Scope(app, env), name) for app, env, name in self._query(sql, before)]

@@ -13,7 +13,6 @@ from golem.gateway.routes.table import (
     operation,
     scope_in,
 )
-from golem.host import testing
 from golem.host.errors import Refused
 from golem.host.node import Node
 from golem.protocol import api
@@ -66,11 +65,3 @@ async def deploy(node: Node, request: Request, body: api.DeployRequest) -> api.D
 async def list_agent_types(node: Node, request: Request) -> list[AgentType]:
     """Lists the deployed agent types, with their JSON Schemas."""
     return node.catalog.agent_types(scope_in(request))
-
-
-@operation("POST", "/v1/testing/skip", body=api.SkipRequest)
-async def skip_time(node: Node, request: Request, body: api.SkipRequest) -> None:
-    """On a server under test: moves its clock ahead, and waits for agents to catch up."""
-    if node.config.testing is None:
-        raise Refused("Only a server that golem.testing started can skip time.", "CONFLICT")
-    await testing.skip(node, body.seconds)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from golem.core.authority import Access, Card, without_writing_to
 from golem.core.conduct import is_well_formed
 from golem.host.clock import now
+from golem.host.config import ServerConfig
 from golem.host.operations import Job
 from golem.protocol import wire
 from golem.protocol.turns import Completed, Refusal, RunEffect
@@ -48,8 +49,9 @@ class _Run:
 
 
 class FunctionEffect:
-    def __init__(self, scratch: Path, ca_file: Path | None) -> None:
-        self._certificates, self._ca_file = scratch / "certificates.pem", ca_file
+    def __init__(self, scratch: Path, config: ServerConfig) -> None:
+        self._certificates, self._ca_file = scratch / "certificates.pem", config.ca_file
+        self._testing = config.testing
         self._places = asyncio.Semaphore(_MAX_AT_ONCE)
         self._shares: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -71,6 +73,8 @@ class FunctionEffect:
             return failure.death
         try:
             card = Card(agents.card.kinds, writable_folders=_WRITABLE_FOLDERS)
+            if self._testing and not self._testing.conditions.effects_online:
+                card = replace(card, kinds=card.kinds - {"network"})
             allowance = replace(agents, card=card, seeds=[self._trusted()], unreplayed=True)
             disk = zygote.equip(process, allowance, agent.logbook.denied)
             linked = await link_files(beside.caller.grants.view.disk, disk)

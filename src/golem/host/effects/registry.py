@@ -25,7 +25,7 @@ class EffectRegistry:
         self.by_request: Effects = {
             Connect: self._use_network,
             HttpRequest: self._use_network,
-            RunEffect: FunctionEffect(node.folder.scratch, config.ca_file).perform,
+            RunEffect: FunctionEffect(node.folder.scratch, config).perform,
             messaging.CallAgent: agents.call,
             messaging.CancelCall: agents.cancel,
             messaging.ListAgentTypes: agents.list_types,
@@ -49,8 +49,8 @@ class EffectRegistry:
             from golem.host.effects.http import HttpEffect
 
             self._http = HttpEffect(self._config.ca_file)
-        if stand_in := self._config.testing and self._config.testing.http_port:
-            request = to_stand_in(request, stand_in)
+        if self._config.testing:
+            request = to_stand_in(request, job, self._config.testing)
         await self._http.perform(request, job)
 
     async def close(self) -> None:

@@ -1,0 +1,4 @@
+app: errands
+components:
+  errands:main:
+    module: errand_agents
