@@ -7,7 +7,7 @@ import pytest
 
 if TYPE_CHECKING:
     from golem.testing.app import App
-    from golem.testing.runs import Servers
+    from golem.testing.runs import Run, Servers
 
 _RUN: "pytest.StashKey[Run]" = pytest.StashKey()
 
@@ -41,11 +41,11 @@ def _golem_servers() -> Iterator["Servers"]:
 @pytest.fixture
 def golem_app(request: pytest.FixtureRequest, _golem_servers: "Servers") -> Iterator["App"]:
     """The app of the nearest golem.yaml on a real server, with no agents yet and no network."""
-    from golem.testing.runs import Run
+    from golem.testing import runs
     from golem.testing.settings import Settings
 
     settings = Settings.of(request.node)
-    with Run(_golem_servers.serving(settings), settings) as run:
+    with runs.Run(_golem_servers.serving(settings), settings) as run:
         request.node.stash[_RUN] = run
         yield run.app
 
