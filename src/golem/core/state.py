@@ -21,6 +21,7 @@ from golem.protocol.oplog import (
     Stopped,
     Suspended,
     Turn,
+    Waiting,
     Withdrawn,
 )
 from golem.protocol.turns import (
@@ -70,7 +71,8 @@ class AgentState:
         self.created = created
         self.length = 1
         self.turns = 0
-        self.last_entry_at = created.at
+        self.attended_at = created.at
+        """Downtime before this is in the agent's clock. Other entries can precede that turn."""
         self.inbox = Inbox()
         self.is_constructed = False
         self.is_open = False
@@ -95,7 +97,8 @@ class AgentState:
 
     def apply(self, entry: Entry) -> None:
         self.length += 1
-        self.last_entry_at = entry.at
+        if isinstance(entry, Turn | Waiting):
+            self.attended_at = entry.at
         if isinstance(entry, Turn):
             self._apply_turn(entry)
         elif isinstance(entry, Arrived):

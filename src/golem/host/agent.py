@@ -90,7 +90,7 @@ class Agent:
         self._shadow: Shadow | None = None
         self._timer_at = 0
         self._turn_began = self._replay_seconds = 0.0
-        self._down_since: int | None = self.state.last_entry_at
+        self._down_since: int | None = self.state.attended_at
         """Since when it has wanted a process that it did not have."""
         self._process_wanted = False
         if not self.state.stopped:
@@ -146,10 +146,10 @@ class Agent:
             if self.process is not None and state.created.is_ephemeral:
                 self._release_process()
             return
-        if state.outside and not self._operations.outside_lost:
-            if moment >= state.last_entry_at + _HEARTBEAT_NS:
+        if state.outside and self._down_since is None:
+            if moment >= state.attended_at + _HEARTBEAT_NS:
                 self.journal.append(Waiting(moment))
-            yield state.last_entry_at + _HEARTBEAT_NS
+            yield state.attended_at + _HEARTBEAT_NS
         seconds = max(self._services.config.suspend_after, self._replay_seconds * _WAIT_PER_REPLAY)
         worthwhile = int(seconds * 1e9)
         if self.process is not None and (due is None or due - moment >= worthwhile):

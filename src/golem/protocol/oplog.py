@@ -64,7 +64,7 @@ class Appended(Stamped, frozen=True):
 
 
 class Waiting(Stamped, frozen=True):
-    """The server was up and a request was open. Downtime is counted from the last entry."""
+    """The server was up and a request was open. Downtime counts from this, or the last turn."""
 
 
 class Retried(Stamped, frozen=True):
