@@ -33,6 +33,8 @@ class Reason(NamedTuple):
     what: str
     callee: Agent | None = None
     """With the job's key, the call that could be withdrawn to break a cycle."""
+    news: asyncio.Event | None = None
+    """Once set, the waiter may have what it waits for, and looks again."""
 
 
 Waits = WaitGraph[Address, Reason]
@@ -49,11 +51,16 @@ def _holds_up_its_agent(wait: Wait[Address, Reason]) -> bool:
     )
 
 
+def _is_stuck(wait: Wait[Address, Reason]) -> bool:
+    news = wait.label.news
+    return not (news and news.is_set()) and _holds_up_its_agent(wait)
+
+
 def break_cycle(waits: Waits, newest: Wait[Address, Reason]) -> None:
     """Fails a call that has not begun, so that failing it undoes nothing."""
-    if not _holds_up_its_agent(newest):
+    if not _is_stuck(newest):
         return
-    cycle = waits.cycle_through(newest, _holds_up_its_agent)
+    cycle = waits.cycle_through(newest, _is_stuck)
     for position, wait in enumerate(cycle):
         steps = [f"{w.awaited.name}{w.label.what}" for w in cycle[position:] + cycle[:position]]
         why = Refusal(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from golem.core.handles import Handle
@@ -14,7 +15,7 @@ from golem.host.flow import Flows
 from golem.host.operations import Job
 from golem.protocol.limits import MIB
 from golem.protocol.messaging import AwaitRoom, CloseStream, Opened, OpenStream, ReadStream
-from golem.protocol.turns import Emit, EndStream, Refusal, StreamPage
+from golem.protocol.turns import Emit, EndStream, Refusal, Start, StreamPage
 from golem.store.records import AgentRow, Scope
 
 if TYPE_CHECKING:
@@ -41,27 +42,41 @@ class Streams:
 
     async def read_for_agent(self, request: ReadStream, job: Job) -> None:
         row, handle = await owners.find_owner(self._store, "stream", request.stream, job.scope)
-        wait = Wait(job.agent.journal.row.address, row.address, Reason(job, " (its stream)"))
-        writer = self._node.loaded.get(row.address)
-        opened = writer.state.operations.get(handle.operation) if writer else None
+        job.answer(await self._read(row, handle, request.offset, None, job), last=True)
+
+    @contextlib.contextmanager
+    def _waiting(
+        self, reader: Job | None, row: AgentRow, handle: Handle, news: asyncio.Event
+    ) -> Iterator[None]:
+        """An argument is filled beside its writer's other work, so only a result can hold it up."""
         with contextlib.ExitStack() as stack:
-            # An argument is filled beside its writer's other work, so it waits for nothing.
-            if opened and opened.request == OpenStream(is_result=True):
+            if reader is not None and self._is_result(row, handle):
+                reason = Reason(reader, " (its stream)", news=news)
+                wait = Wait(reader.agent.journal.row.address, row.address, reason)
                 self._node.waits.add(wait)
                 stack.callback(self._node.waits.remove, wait)
-            page = await self._read(row, handle, request.offset, 0)
-            if not (page.items or page.ended):
-                if opened and opened.request == OpenStream(is_result=True):
-                    break_cycle(self._node.waits, wait)
-                page = await self._read(row, handle, page.next_offset, None)
-        job.answer(page, last=True)
+                break_cycle(self._node.waits, wait)
+            yield
+
+    def _is_result(self, row: AgentRow, handle: Handle) -> bool:
+        """Asks the oplog: the writer may not be loaded, or may have been told to stop."""
+        return any(
+            isinstance(command, Start)
+            and (command.operation, command.request) == (handle.operation, OpenStream(True))
+            for command in commands_in(self._store.entry(row, handle.position))
+        )
 
     async def read(self, stream: str, scope: Scope, offset: str, wait_seconds: float) -> StreamPage:
         row, handle = await owners.find_owner(self._store, "stream", stream, scope)
         return await self._read(row, handle, offset, wait_seconds)
 
     async def _read(
-        self, row: AgentRow, handle: Handle, offset: str, wait_seconds: float | None
+        self,
+        row: AgentRow,
+        handle: Handle,
+        offset: str,
+        wait_seconds: float | None,
+        reader: Job | None = None,
     ) -> StreamPage:
         """Gives only what is on disk. Waits for at least one item, the end, or the time."""
         try:
@@ -78,7 +93,7 @@ class Streams:
                 if page.items or page.ended or (deadline is not None and loop.time() >= deadline):
                     return page
                 flow.has_read(start.position)
-                with contextlib.suppress(TimeoutError):
+                with contextlib.suppress(TimeoutError), self._waiting(reader, row, handle, news):
                     async with asyncio.timeout_at(deadline):
                         await news.wait()
 
