@@ -57,10 +57,13 @@ def _is_stuck(wait: Wait[Address, Reason]) -> bool:
 
 
 def break_cycle(waits: Waits, newest: Wait[Address, Reason]) -> None:
+    """A wait that cannot itself be withdrawn, such as a read, may close several cycles at once."""
+    while _is_stuck(newest) and _withdraw_one(waits.cycle_through(newest, _is_stuck)):
+        pass
+
+
+def _withdraw_one(cycle: list[Wait[Address, Reason]]) -> bool:
     """Fails a call that has not begun, so that failing it undoes nothing."""
-    if not _is_stuck(newest):
-        return
-    cycle = waits.cycle_through(newest, _is_stuck)
     for position, wait in enumerate(cycle):
         steps = [f"{w.awaited.name}{w.label.what}" for w in cycle[position:] + cycle[:position]]
         why = Refusal(
@@ -70,7 +73,8 @@ def break_cycle(waits: Waits, newest: Wait[Address, Reason]) -> None:
             "Send one of them with golem.trigger.",
         )
         if wait.label.callee and wait.label.callee.withdraw(wait.label.job.idempotency_key, why):
-            return
+            return True
+    return False
 
 
 class AgentCalls:
