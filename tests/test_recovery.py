@@ -3,13 +3,11 @@
 import itertools
 import os
 import signal
-import sys
 import time
 from pathlib import Path
 
-import httpx
 import pytest
-from support.server import GOLEM, until
+from support.server import until
 
 STEPS = """
     import http.client, pathlib
@@ -22,7 +20,6 @@ STEPS = """
             file.write(answers[-1])
     pathlib.Path("/workspace/steps").read_text()
 """
-DOOMED = (sys.executable, Path(__file__).parent / "support" / "doomed_server.py")
 
 
 def descendants(pid):
@@ -64,21 +61,13 @@ def test_a_kill_at_every_position_repeats_no_finished_request(start_server, web,
     server, resent = start_server("basics"), []
     assert run(server, "whole") == "0123"
     entries = server.oplog('Script("whole")')
-    server.kill()
-    unchecked = []
-    for position in range(1, len(entries) + (moment == "early")):
-        name = f"killed-at-{position}"
-        server.command = (*DOOMED, f'Script("{name}")', str(position), moment)
-        server.start()
-        if unchecked:
-            check_recovery(*unchecked.pop())
-        with pytest.raises(httpx.TransportError):
-            run(server, name)
-        assert server.process.wait(30) == -signal.SIGKILL
-        unchecked.append((name, sum(": 200," in entry["summary"] for entry in entries[:position])))
-    server.command = GOLEM
-    server.start()
-    check_recovery(*unchecked.pop())
+    for position in server.kill_at_each_position(
+        lambda position: f'Script("at-{position}")',
+        lambda position: run(server, f"at-{position}"),
+        range(1, len(entries) + (moment == "early")),
+        moment,
+    ):
+        check_recovery(f"at-{position}", sum(": 200," in e["summary"] for e in entries[:position]))
     assert len(entries) == 17
     assert len(resent) == (4 if moment == "late" else 0)
     assert len({seen.key for seen in web.seen}) == len(web.seen) - len(resent)

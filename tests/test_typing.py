@@ -1,5 +1,6 @@
 """What a type checker sees of the public API."""
 
+import inspect
 import subprocess
 import sys
 
@@ -55,4 +56,7 @@ def test_mypy_sees_the_real_signatures(tmp_path):
 
 
 def test_every_public_name_can_be_had():
-    assert all(getattr(golem, name).__module__.startswith("golem.") for name in golem.__all__)
+    assert all(
+        inspect.getmodule(getattr(golem, name)).__name__.startswith("golem.")
+        for name in golem.__all__
+    )

@@ -17,7 +17,9 @@ from golem.sdk.errors import (
 )
 
 if TYPE_CHECKING:
+    from golem import sql
     from golem.protocol.deployment import AgentType
+    from golem.sdk.buckets import Blobs, KeyValue, blobs, kv
     from golem.sdk.client import Client
     from golem.sdk.inside import (
         agent_id,
@@ -31,12 +33,17 @@ if TYPE_CHECKING:
     )
     from golem.sdk.promises import Promise
     from golem.sdk.proxies import Receipt, Scheduled, schedule, trigger
+    from golem.sdk.regions import CompensationFailed, Saga, atomic, infallible_saga, saga
     from golem.sdk.rest import ServerUnreachable
+    from golem.sdk.retries import Failure, RetryPolicy, at_most_once, idempotency_key, retry
     from golem.sdk.streams import Stream
 else:
     # Loaded on first use: the guest imports this package before its virtual world is in place.
     _LAZY = {
         "protocol.deployment": "AgentType",
+        "sdk.buckets": "Blobs KeyValue blobs kv",
+        "sdk.regions": "CompensationFailed Saga atomic infallible_saga saga",
+        "sdk.retries": "Failure RetryPolicy at_most_once idempotency_key retry",
         "sdk.client": "Client",
         "sdk.inside": "agent_id agent_types complete get get_by_id invoke invoke_async phantom",
         "sdk.promises": "Promise",
@@ -46,6 +53,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "sql":
+            return importlib.import_module("golem.sql")
         for module, names in _LAZY.items():
             if name in names.split():
                 globals()[name] = getattr(importlib.import_module(f"golem.{module}"), name)
@@ -61,15 +70,21 @@ __version__ = "0.1.0"
 __all__ = [
     "AgentStopped",
     "AgentType",
+    "Blobs",
     "CallFailed",
     "Client",
+    "CompensationFailed",
     "Deadlock",
     "Error",
+    "Failure",
     "InvalidCall",
+    "KeyValue",
     "MethodRaised",
     "Promise",
     "ReadOnlyViolation",
     "Receipt",
+    "RetryPolicy",
+    "Saga",
     "Scheduled",
     "ServerUnreachable",
     "Stream",
@@ -77,15 +92,24 @@ __all__ = [
     "agent",
     "agent_id",
     "agent_types",
+    "at_most_once",
+    "atomic",
+    "blobs",
     "complete",
     "effect",
     "get",
     "get_by_id",
+    "idempotency_key",
+    "infallible_saga",
     "invoke",
     "invoke_async",
+    "kv",
     "phantom",
     "read_only",
     "remote",
+    "retry",
+    "saga",
     "schedule",
+    "sql",
     "trigger",
 ]

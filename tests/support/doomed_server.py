@@ -13,7 +13,9 @@ from golem.cli.main import main
 from golem.store.sqlite import Store
 
 agent, position, moment = sys.argv[1], int(sys.argv[2]), sys.argv[3]
-append, is_dying = Store.append, False
+append, write, is_dying = Store.append, Store.write, False
+bucket_writes = []
+"""Each shares a commit with the entry that follows it, so it must share its fate here."""
 
 
 def append_or_die(store, row, encoded):
@@ -22,12 +24,18 @@ def append_or_die(store, row, encoded):
         return
     is_target = row.name == agent
     if not is_target or encoded.position <= position:
+        while bucket_writes:
+            write(store, *bucket_writes.pop(0))
         append(store, row, encoded)
     if is_target and encoded.position == position + (moment == "late"):
         is_dying = True
         store.when_synced(lambda _: os.kill(os.getpid(), signal.SIGKILL))
 
 
-Store.append = append_or_die
+def hold_bucket_write(store, *statement):
+    bucket_writes.append(statement) if "buckets" in statement[0] else write(store, *statement)
+
+
+Store.append, Store.write = append_or_die, hold_bucket_write
 del sys.argv[1:4]
 main()

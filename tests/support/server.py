@@ -19,6 +19,8 @@ from golem.protocol.ids import parse_agent_id
 APPS = Path(__file__).parents[1] / "apps"
 GOLEM = (sys.executable, "-m", "golem")
 
+DOOMED = (sys.executable, Path(__file__).with_name("doomed_server.py"))
+
 
 def until(condition, seconds=30):
     """Waits for something that must happen. The limit is generous: it only bounds a failure."""
@@ -110,6 +112,27 @@ class Server:
     def restart(self):
         self.kill()
         return self.start()
+
+    def kill_at_each_position(self, agent_for, run, positions, moment):
+        """For each position, has a new agent's `run` killed there, and yields once it is back up.
+
+        Each server recovers from the last kill and then meets the next, which saves a start.
+        """
+        self.kill()
+        killed_at = None
+        for position in positions:
+            self.command = (*DOOMED, agent_for(position), str(position), moment)
+            self.start()
+            if killed_at is not None:
+                yield killed_at
+            with contextlib.suppress(httpx.TransportError):
+                run(position)
+                self.process.kill()  # This history was shorter.
+            assert self.process.wait(30) == -signal.SIGKILL
+            killed_at = position
+        self.command = GOLEM
+        self.start()
+        yield killed_at
 
     def close(self):
         self.kill()

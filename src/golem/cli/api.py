@@ -9,6 +9,7 @@ import msgspec
 
 from golem.protocol import api
 from golem.protocol.deployment import AgentType
+from golem.protocol.retry_policies import NamedPolicy
 from golem.sdk.errors import CallFailed
 from golem.sdk.rest import Connection, Operation, invocation
 
@@ -101,6 +102,16 @@ class Api:
         """Subscribes before it returns, and ends when the connection does."""
         lines = self.connection.lines(f"{self._agent(agent_id)}/logs{_query(**{'from': start})}")
         return map(_reader(api.LogLine), lines)
+
+    def retry_policies(self) -> dict[str, NamedPolicy]:
+        return self._get(f"{self._base}/retry-policies", dict[str, NamedPolicy])
+
+    def retry_policy(self, name: str) -> NamedPolicy:
+        return self._get(f"{self._base}/retry-policies/{_segment(name)}", NamedPolicy)
+
+    def set_retry_policy(self, name: str, policy: NamedPolicy | None) -> None:
+        path = f"{self._base}/retry-policies/{_segment(name)}"
+        self._act("PUT", path, msgspec.json.encode(policy)) if policy else self._act("DELETE", path)
 
     def _agent(self, agent_id: str) -> str:
         return f"{self._base}/agents/{_segment(agent_id)}"

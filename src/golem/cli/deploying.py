@@ -43,7 +43,12 @@ def send(project: Project, built: Build, api: Api, progress: Progress) -> Deploy
         for digest, archive in missing.items():
             api.put_layer(digest, archive)
         try:
-            return api.deploy(DeployRequest(components=built.components))
+            return api.deploy(
+                DeployRequest(
+                    components=built.components,
+                    retry_policies=project.manifest.retry_policies(api.environment),
+                )
+            )
         except CallFailed as refusal:
             for name in project.manifest.agents:  # Only here is the line known.
                 if refusal.message.startswith(no_such_agent_type(name)):

@@ -6,6 +6,7 @@ import msgspec
 
 from golem.protocol import api
 from golem.protocol.deployment import AgentType, Document
+from golem.protocol.retry_policies import NamedPolicy
 
 _TYPE = "$type"
 
@@ -105,6 +106,14 @@ class AgentTypes(Document, frozen=True, tag_field=_TYPE, tag="agent-type.list"):
 
 class DescribedType(AgentType, frozen=True, tag_field=_TYPE, tag="agent-type.get"):
     pass
+
+
+class RetryPolicies(Document, frozen=True, tag_field=_TYPE, tag="retry-policy"):
+    policies: dict[str, NamedPolicy]
+
+
+class DeletedPolicy(Document, frozen=True, tag_field=_TYPE, tag="retry-policy.delete"):
+    name: str
 
 
 class Finding(Document, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import typer
 
 import golem
-from golem.cli.commands import agent, agent_type, app, invoke, new, server
+from golem.cli.commands import agent, agent_type, app, invoke, new, retry_policy, server
 from golem.cli.commands.demo import demo
 from golem.cli.commands.dev import dev
 from golem.cli.commands.output_schema import output_schema
@@ -35,12 +35,18 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "agent stream": agent.stream,
     "agent resume": agent.resume,
     "agent verify": agent.verify,
+    "retry-policy create": retry_policy.create,
+    "retry-policy get": retry_policy.get,
+    "retry-policy list": retry_policy.list_policies,
+    "retry-policy update": retry_policy.update,
+    "retry-policy delete": retry_policy.delete,
     "agent-type list": agent_type.list_types,
     "agent-type get": agent_type.get,
 }
 _GROUPS = {
     "server": "Run a server.",
     "agent": "Call, inspect and manage agents.",
+    "retry-policy": "Change how failures are retried, with no deploy.",
     "agent-type": "See what a deployed app offers.",
 }
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from golem.protocol.deployment import SeedFile
 
-Kind = Literal["filesystem", "network", "process"]
+Kind = Literal["filesystem", "network", "process", "kv", "blob", "rdbms"]
 
 
 class Access(NamedTuple):
@@ -25,7 +25,7 @@ class Card:
     writable_folders: tuple[str, ...] = ("",)
 
     def allows(self, access: Access) -> bool:
-        if access.verb in ("write", "delete") and not any(
+        if access[:2] in (("filesystem", "write"), ("filesystem", "delete")) and not any(
             access.resource.startswith(f"{folder}/") for folder in self.writable_folders
         ):
             return False
@@ -44,6 +44,6 @@ def without_writing_to(files: Iterable[str]) -> frozenset[Access]:
 
 
 def default_card(seeded: Iterable[SeedFile]) -> Card:
-    """The agent's own disk and any network destination."""
+    """The agent's own disk, its environment's buckets, and any network address or database."""
     vetoes = without_writing_to(file.target for file in seeded if not file.writable)
-    return Card(frozenset({"filesystem", "network"}), vetoes)
+    return Card(frozenset({"filesystem", "network", "kv", "blob", "rdbms"}), vetoes)

@@ -4,6 +4,7 @@ from golem.protocol import oplog
 from golem.protocol.base import Record, kebab_case
 from golem.protocol.messaging import CallAgent
 from golem.protocol.network import Connect, HttpPart, HttpRequest
+from golem.protocol.stores import ListKeys, ReadKey, Sql, WriteKey
 from golem.protocol.turns import (
     Cancel,
     Command,
@@ -25,7 +26,7 @@ from golem.protocol.turns import (
 )
 
 _EXCERPT_BYTES = 120
-_LONG_FIELDS = ("body", "arguments_json", "value_json")
+_LONG_FIELDS = ("body", "arguments_json", "value_json", "value")
 
 
 def excerpt(data: bytes, start: int = 0) -> str:
@@ -37,7 +38,7 @@ def excerpt(data: bytes, start: int = 0) -> str:
 def payload_of(command: Command) -> bytes:
     """The part of a command that can be long."""
     if isinstance(command, Start):
-        fields = (getattr(command.request, name, b"") for name in _LONG_FIELDS)
+        fields = (getattr(command.request, name, None) or b"" for name in _LONG_FIELDS)
         return b"".join(fields)
     if isinstance(command, Emit):
         return command.item_json
@@ -56,6 +57,10 @@ def _request(request: Request) -> str:
             return f"run the effect {request.name}"
         case Connect():
             return f"connect to {request.host}:{request.port}{' with TLS' if request.tls else ''}"
+        case Sql():
+            return f"sql {request.action} {excerpt(request.text.encode())}".rstrip()
+        case ReadKey() | WriteKey() | ListKeys():
+            return f"{_words(request)} {request.bucket.name} {excerpt(request.key.encode())}"
         case CallAgent(target):
             verb = "call" if request.waits else "schedule" if request.not_before else "trigger"
             return f"{verb} {target.agent_type} {excerpt(target.parameters_json)} {request.method}"
@@ -117,7 +122,7 @@ def describe_entry(entry: oplog.Entry) -> str:
             return entry.why.message
         case oplog.Waiting():
             return "for a response"
-        case oplog.Retried():
+        case oplog.Retried() | oplog.Rewound():
             return f"#{entry.operation}: {entry.reason}"
         case oplog.Crashed() | oplog.Stopped():
             return entry.reason.partition("\n")[0]

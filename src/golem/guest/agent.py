@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import pydantic
 
-from golem.guest import channel, entropy, failures, outlets, results, scheduler, turns
+from golem.guest import channel, entropy, failures, outlets, regions, results, scheduler, turns
 from golem.protocol import wire
 from golem.protocol.messaging import AwaitRoom
 from golem.protocol.turns import Finish, Invoke, Outcome, Rejected, Respond, Returned
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class _Host:
     start, cancel = staticmethod(turns.start), staticmethod(turns.cancel)
     wait, export = staticmethod(scheduler.wait), staticmethod(outlets.export)
+    atomic = staticmethod(regions.atomic)
 
     def __init__(self, agent_id: str) -> None:
         self.agent_id = agent_id

@@ -10,6 +10,7 @@ from golem.protocol.limits import MAX_PAYLOAD_BYTES, format_bytes
 from golem.protocol.messaging import AwaitRoom, Opened, OpenStream
 from golem.protocol.turns import Declined, Emit, EndStream, Raised, Reply
 from golem.sdk import bridge
+from golem.sdk.errors import Unsupported
 from golem.sdk.stream_schema import Outgoing
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ class Outlet:
 
     def _emit(self, item: Any) -> AwaitRoom | None:
         """Gives what to wait for first, if anything. Waiting ends the turn and lets items out."""
+        if turns.region_start is not None:
+            raise Unsupported(
+                "A stream cannot yield inside golem.atomic(), because a rerun could not take back "
+                "what its reader has seen. Yield after the block."
+            )
         json, _ = self.stream.item.draft(item).export(self._export_inner)
         if len(json) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"A stream's item may be at most {format_bytes(MAX_PAYLOAD_BYTES)}.")

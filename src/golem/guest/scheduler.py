@@ -50,7 +50,8 @@ class Strand:
         self.deadline: int | None = None
 
 
-main = current = Strand(1)
+main = current = anchor = Strand(1)
+"""`anchor` is the thread that is told of a deadlock: the main one, unless that is paused."""
 main.native_ident = _real_ident()
 waiting: list[Strand] = []
 interrupts: dict[Callable[[], None], int] = {}
@@ -135,7 +136,7 @@ def _park(ready: Condition, deadline: int | None) -> None:
     clock.importing, me.ready, _checks = importing, always, 0
     if garbage.due:
         garbage.collect()
-    if me is main and _deadlocked:
+    if me is anchor and _deadlocked:
         _deadlocked = False
         raise _explain_deadlock()
     if me is main and interrupts and not was_idle:  # What a handler raises is for a method.
@@ -208,9 +209,9 @@ def _next_to_run() -> Strand:
         deadline = _deadline_of(first)
         if deadline <= _now():
             return first
-        if deadline == math.inf and not turns.operations:
+        if deadline == math.inf and not turns.expects_answer():
             _deadlocked = True
-            return main
+            return anchor
         _end_turn(None if deadline == math.inf else int(deadline))
 
 
@@ -236,7 +237,7 @@ def _explain_deadlock() -> Deadlock:
         "move that code into a function marked @golem.effect."
     )
     for ident, frame in current_frames().items():
-        if ident != main.ident:
+        if ident != anchor.ident:
             stack = "".join(traceback.format_stack(frame)).rstrip()
             error.add_note(f"Thread {ident} is waiting at:\n{stack}")
     return error

@@ -7,7 +7,8 @@ from types import CodeType, FrameType
 from golem.guest import channel, clock, garbage
 from golem.protocol import wire
 from golem.protocol.turns import Answer, Cancel, Choices, Command, Invoke, Reply, Request, Start
-from golem.sdk.errors import ReadOnlyViolation
+from golem.sdk import bridge
+from golem.sdk.errors import ReadOnlyViolation, Unsupported
 
 AnswerHandler = Callable[[Reply, bool], None]
 
@@ -24,6 +25,13 @@ is_leftover: Callable[[], bool] = lambda: True  # noqa: E731
 held_back: dict[int, Start] = {}
 """What such threads have asked for. It goes out with the next invocation that may act."""
 
+silent: set[int] = set()
+"""Open operations that nothing will answer."""
+region_start: int | None = None
+"""The number of the open atomic region's own operation."""
+
+_cancelled_in_region: list[Command] = []
+"""Operations from before the region. They stay open, in case it is taken back."""
 _last_operation = 0
 _in_turn = _collected = False
 _APP_PREFIX = wire.APP_PATH + "/"
@@ -51,9 +59,14 @@ def start(request: Request, on_answer: AnswerHandler) -> int:
             f"{invocation.method} is marked @golem.read_only, so it cannot make requests, calls "
             "or promises. Remove the mark, or do this in another method."
         )
+    if region_start is not None and request.is_passive:
+        raise Unsupported(
+            "A promise or a stream cannot be opened inside golem.atomic(), because a rerun could "
+            "not take back its id. Use it once before the block, or move it after."
+        )
     _last_operation += 1
     operations[_last_operation] = on_answer
-    command = Start(_last_operation, request, _calling_site())
+    command = Start(_last_operation, request, _calling_site(), *bridge.manner.get())
     if must_wait:
         held_back[_last_operation] = command
     else:
@@ -63,7 +76,22 @@ def start(request: Request, on_answer: AnswerHandler) -> int:
 
 def cancel(operation: int) -> None:
     if operations.pop(operation, None) is not None and held_back.pop(operation, None) is None:
-        commands.append(Cancel(operation))
+        is_older = region_start is not None and operation < region_start
+        (_cancelled_in_region if is_older else commands).append(Cancel(operation))
+
+
+def expects_answer() -> bool:
+    return len(operations) > len(held_back) + len(silent)
+
+
+def end_region() -> None:
+    global region_start
+    assert region_start is not None
+    silent.discard(region_start)
+    cancel(region_start)
+    commands.extend(_cancelled_in_region)
+    _cancelled_in_region.clear()
+    region_start = None
 
 
 def exchange(deadline: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import hashlib
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ from golem.guest import (
     world,
 )
 from golem.protocol import wire
+from golem.sdk import bridge
 
 _identity: wire.Become
 
@@ -65,6 +67,7 @@ def _enter(boot: wire.Boot) -> None:
         clock.begin_turn(message.at, 0, b"")
         scheduler.become()
     entropy.become(message.seed)
+    bridge.key_root = message.key or hashlib.sha256(message.seed + b"/keys").hexdigest()[:32]
 
 
 def main(control_fd: int) -> NoReturn:

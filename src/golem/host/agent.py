@@ -6,8 +6,8 @@ is the only way back.
 """
 
 import asyncio
+import contextlib
 import logging
-import random
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -18,9 +18,11 @@ import msgspec
 
 from golem.core import conduct
 from golem.core.authority import Access
-from golem.core.retry import DEFAULT_POLICY
+from golem.core.retry import Retry
+from golem.core.rewinding import Checkpoint
 from golem.core.state import Plan, turn_entry
 from golem.core.streams import touches_streams
+from golem.host.alarm import Alarm
 from golem.host.clock import now
 from golem.host.component import Component
 from golem.host.config import ServerConfig
@@ -33,9 +35,20 @@ from golem.host.operations import Effects, Job, Operations
 from golem.host.read_cache import ReadCache
 from golem.host.replay import Diverged, Replay
 from golem.host.residency import Residency
+from golem.host.retry_policies import RetryPolicies
 from golem.host.verification import Shadow
 from golem.protocol import wire
-from golem.protocol.oplog import Arrived, Crashed, Released, Resumed, Stopped, Suspended, Waiting
+from golem.protocol.oplog import (
+    Arrived,
+    Crashed,
+    Released,
+    Resumed,
+    Rewound,
+    Stopped,
+    Suspended,
+    Waiting,
+)
+from golem.protocol.retry_policies import Attempts
 from golem.protocol.turns import (
     Answer,
     Cancel,
@@ -54,10 +67,8 @@ from golem.store.records import StorageError
 
 _WAIT_PER_REPLAY = 20
 """A wait must be this many times the replay's length to be worth suspending for."""
-_BLAMELESS_RETRY_SECONDS = 1.0
+_BLAMELESS_RETRY_NS = 10**9
 _HEARTBEAT_NS = 30 * 10**9
-_LONGEST_TIMER_NS = 60 * 10**9
-"""The loop's clock is not the wall clock, so a long wait looks at the time again."""
 
 log = logging.getLogger("golem")
 
@@ -67,6 +78,7 @@ class Services:
     config: ServerConfig
     residency: Residency
     effects: Effects
+    policies: RetryPolicies
     news: News
     read_cache: ReadCache
     on_unusable: Callable[["Agent", Exception], None]
@@ -79,6 +91,9 @@ class Agent:
         self.invocations = Invocations(journal)
         self.process: Process | None = None
         self.closed = False
+        self.policies = services.policies
+        self.resources = contextlib.ExitStack()
+        """What effects hold for it, until it is unloaded."""
         self._services = services
         self._card = component.allowance(journal.row.agent_type).card
         self.logbook = Logbook(journal, self._announce)
@@ -86,9 +101,9 @@ class Agent:
         self._went_live = asyncio.Event()
         self._plan: Plan | None = None
         self._rebuilding: asyncio.Task[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self._alarm = Alarm(self.advance)
         self._shadow: Shadow | None = None
-        self._timer_at = 0
+        self._was_interrupted = not self.state.is_suspended
         self._turn_began = self._replay_seconds = 0.0
         self._down_since: int | None = self.state.attended_at
         """Since when it has wanted a process that it did not have."""
@@ -114,30 +129,15 @@ class Agent:
         due = state.due_at(outside_lost=is_lost)
         if due is None or due > moment:
             looks = (due, scheduled and scheduled[0], *self._tend_wait(moment, due))
-            self._look_again(min(filter(None, looks), default=None), moment)
+            if when := min(filter(None, looks), default=None):
+                self._alarm.ring_by(when, moment)
+        elif self._was_interrupted and state.region and state.turns > state.region.checkpoint.turns:
+            self.rewind(state.region.checkpoint, "The atomic region was interrupted.")
         elif self.process is None:
             self._down_since = self._down_since or moment
             self._rebuilding = asyncio.create_task(self._rebuild())
         else:
             self._begin_turn(self.process)
-
-    def _look_again(self, when: int | None, moment: int) -> None:
-        """A timer that is early enough is kept: most waits end before theirs."""
-        if when is None or (self._timer is not None and moment < self._timer_at <= when):
-            return
-        self._cancel_timer()
-        self._timer_at = min(when, moment + _LONGEST_TIMER_NS)
-        delay = max((self._timer_at - moment) / 1e9, 0.001)
-        self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
-
-    def _on_timer(self) -> None:
-        self._timer = None
-        self.advance()
-
-    def _cancel_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
 
     def _tend_wait(self, moment: int, due: int | None) -> Iterator[int]:
         """Suspends in a long wait, and marks time in an open request. Says when to look again."""
@@ -209,9 +209,10 @@ class Agent:
             turn_entry(plan, rest), call.key if isinstance(finish, Finish) else None
         )
         self._plan = None
+        started = iter(self.state.just_started)
         for command in commands:
             if isinstance(command, Start):
-                self._operations.start(command.operation, command.request)
+                self._operations.start(next(started), command.request)
             elif isinstance(command, Cancel):
                 self._operations.cancel(command.operation)
         if touches_streams(commands):
@@ -284,11 +285,12 @@ class Agent:
         self._went_live.set()
         process.caller.leeway, process.caller.grants.on_denied = 1, self.logbook.denied
         for number in sorted(self.state.outside):
-            request = self.state.operations[number].request
-            self._operations.start(number, request.completed_by(replay.open_requests[number]))
+            operation = self.state.operations[number]
+            request = operation.request.completed_by(replay.open_requests[number])
+            self._operations.start(operation, request, is_resumed=True)
         if self._services.config.verify:
             self._shadow = Shadow(self.journal, self.component, self._warn)
-        self._process_wanted = False
+        self._process_wanted = self._was_interrupted = False
         if self.state.is_mid_request:
             self._begin_turn(process)
         self.advance()
@@ -307,7 +309,7 @@ class Agent:
             self.logbook.note(text)
 
     def _release_process(self) -> None:
-        self._cancel_timer()
+        self._alarm.cancel()
         if self.process is not None:
             self.process.release()
         if self._rebuilding is not None:
@@ -322,22 +324,43 @@ class Agent:
         if not self.state.inbox.queue:
             self.logbook.note(f"Its process died while it was idle. {death.reason}")
             return
-        delay = DEFAULT_POLICY.delay(self.state.crashes, random.random())
+        context = {
+            "verb": "trap",
+            "trap-type": "out-of-memory"
+            if "memory" in death.reason.partition("\n")[0]
+            else "unknown",
+        }
         if death.blameless:
-            self._crashed(death.reason, _BLAMELESS_RETRY_SECONDS, counted=False)
-        elif delay is not None:
-            self._crashed(death.reason, delay, counted=True)
+            self._crashed(death.reason, now() + _BLAMELESS_RETRY_NS, None)
+        elif retry := self.policies.decide(
+            self.journal.row.scope, b"", context, self.state.crashes
+        ):
+            self._crashed(death.reason, *retry)
         else:
+            times = self.state.crashes.count + 1
+            how_often = f" {times} times in a row at the same point" if times > 1 else ""
             self._stop(
                 "failed",
-                f"It died {self.state.crashes + 1} times in a row at the same point. "
-                f"{death.reason}\n`{self._command('resume')}` tries again",
+                f"It died{how_often}. {death.reason}\n`{self._command('resume')}` tries again",
             )
 
-    def _crashed(self, reason: str, delay: float, *, counted: bool) -> None:
-        self._down_since = self._down_since or now()
-        self.journal.append(Crashed(now(), reason, now() + int(delay * 1e9), counted))
+    def _crashed(self, reason: str, next_at: int, attempts: Attempts | None) -> None:
+        self._down_since, self._was_interrupted = self._down_since or now(), True
+        self.journal.append(Crashed(now(), reason, next_at, attempts))
         self._announce()
+        self.advance()
+
+    def rewind(self, checkpoint: Checkpoint, reason: str, retry: Retry | None = None) -> None:
+        """Goes back to a checkpoint. Only a replay can bring the process there."""
+        if self._shadow is not None:
+            self._shadow.cancel()
+        self._release_process()
+        next_at, attempts = retry or (0, None)
+        self.journal.append(
+            Rewound(now(), checkpoint.operation.start.operation, reason, next_at, attempts)
+        )
+        self._operations.abandon(only_closed=True)
+        self._operations.resume_inside()
         self.advance()
 
     def _command(self, words: str) -> str:
@@ -346,7 +369,8 @@ class Agent:
     def _stop(self, cause: Literal["failed", "diverged"], reason: str) -> None:
         self._release_process()
         self._operations.abandon()
-        self._down_since = self._down_since or now()
+        self._down_since, self._was_interrupted = self._down_since or now(), True
+        self.resources.close()
         stopped = Stopped(now(), cause, f"{reason}, and `{self._command('delete')}` starts afresh.")
         self.journal.append(stopped)
         self._announce()
@@ -357,7 +381,7 @@ class Agent:
 
     def simulate_crash(self) -> None:
         self._release_process()
-        self._crashed("A crash was simulated.", 0, counted=False)
+        self._crashed("A crash was simulated.", now(), None)
 
     def resume(self, *, accept_history: bool) -> None:
         if not self.state.stopped:
@@ -382,7 +406,7 @@ class Agent:
         return [job for job, _ in self._operations.running.values() if job.is_open]
 
     def clock_jumped(self) -> None:
-        self._cancel_timer()
+        self._alarm.cancel()
         self.advance()
 
     @property
@@ -394,6 +418,8 @@ class Agent:
         is_busy = self._plan is not None or self.state.is_mid_request
         if self.process is None or is_busy or (only_if_idle and self.state.inbox.queue):
             return False
+        if self.state.is_open:
+            self.journal.append(Suspended(now()))
         self._release_process()
         self.advance()
         return True
@@ -415,5 +441,6 @@ class Agent:
         self.closed = True
         self._release_process()
         self._operations.abandon()
+        self.resources.close()
         self._announce()
         self.invocations.fail(error)

@@ -38,6 +38,8 @@ class Call(NamedTuple):
     key: str | None
     not_before: int = 0
     even_if_stopped: bool = False
+    is_repeat: bool = False
+    """From a rerun of a region: its key stands for the earlier call, whatever the arguments."""
 
 
 class Accepted(NamedTuple):
@@ -144,6 +146,8 @@ class Calls:
         if invoke.read_only and not (agent and agent.state.is_constructed):
             invoke = msgspec.structs.replace(invoke, read_only=False)  # The constructor may act.
         agent = agent or node.create(address, component, call.agent_type, parameters)
+        if call.is_repeat and (earlier := agent.invocations.look_up(key)):
+            invoke = earlier[0]
         result = agent.invocations.accept(
             invoke, key_is_new=call.key is None, even_if_stopped=call.even_if_stopped
         )

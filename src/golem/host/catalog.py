@@ -6,9 +6,10 @@ import time
 
 import msgspec
 
-from golem.host import revisions
+from golem.host import retry_policies, revisions
 from golem.host.component import Component, Machine
 from golem.host.errors import Refused
+from golem.host.retry_policies import RetryPolicies
 from golem.protocol import wire
 from golem.protocol.api import DeployedComponent, Deployment
 from golem.protocol.deployment import (
@@ -19,6 +20,7 @@ from golem.protocol.deployment import (
     no_such_agent_type,
 )
 from golem.protocol.ids import suggest
+from golem.protocol.retry_policies import NamedPolicy
 from golem.store.records import Scope, StorageError
 from golem.store.sqlite import Store
 
@@ -27,7 +29,8 @@ _IDLE_ZYGOTE_SECONDS = {True: 600, False: 30}
 
 
 class Catalog:
-    def __init__(self, machine: Machine, store: Store) -> None:
+    def __init__(self, machine: Machine, store: Store, policies: RetryPolicies) -> None:
+        self._policies = policies
         self._machine, self._store = machine, store
         self.by_id: dict[int, Component] = {}
         self._current: dict[Scope, dict[str, Component]] = {}
@@ -102,7 +105,9 @@ class Catalog:
         advice = suggest(agent_type, (t.name for t in self.agent_types(scope)))
         raise Refused(f"{scope.app} has no agent type {agent_type[:80]!r}. {advice}", "NOT_FOUND")
 
-    async def deploy(self, scope: Scope, specs: dict[str, ComponentSpec]) -> Deployment:
+    async def deploy(
+        self, scope: Scope, specs: dict[str, ComponentSpec], policies: dict[str, NamedPolicy]
+    ) -> Deployment:
         """Replaces all of an app's components, or none. Existing agents keep their revision."""
         for name, pattern in (
             *((n, NAME_PATTERN) for n in scope),
@@ -115,6 +120,8 @@ class Catalog:
                 )
         if not specs:
             raise Refused("A deployment needs at least one component.")
+        for name, policy in policies.items():
+            retry_policies.check(name, policy)
         async with self._deploying:
             before = self._current.get(scope, {})
             after: dict[str, Component] = {}
@@ -133,6 +140,7 @@ class Catalog:
                     retired=[c.id for c in before.values() if c not in after.values()],
                     added={after[name].id: after[name].revision for name in notes},
                 )
+                self._policies.deploy(scope, policies)
                 await self._store.synced()
             except BaseException:
                 for name in notes:

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from golem.host import revisions
@@ -18,7 +18,11 @@ from golem.store.records import Scope
 
 
 def check_component(
-    name: str, spec: ComponentSpec, archives: Mapping[str, Path], cache: Path
+    name: str,
+    spec: ComponentSpec,
+    archives: Mapping[str, Path],
+    cache: Path,
+    siblings: Sequence[str] = (),
 ) -> list[AgentType]:
     """`archives` holds each layer by digest. Raises `Refused` with the user's traceback."""
     require_confinement()
@@ -39,7 +43,9 @@ def check_component(
             layers.path(path.name).symlink_to(path)
         for digest, archive in archives.items():
             await layers.install(digest, archive)
-        component, _ = await revisions.new_revision(machine, 0, Scope("", ""), name, spec, None)
+        component, _ = await revisions.new_revision(
+            machine, 0, Scope("", ""), name, spec, None, siblings
+        )
         component.close()
         return component.revision.agent_types
 

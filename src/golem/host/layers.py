@@ -10,13 +10,19 @@ import tempfile
 from collections.abc import AsyncIterable, Callable
 from pathlib import Path
 
+from golem import __version__
 from golem.host.errors import Refused
 from golem.protocol.limits import MAX_LAYER_BYTES, format_bytes
 from golem.sandbox import kernel
 from golem.sandbox.interpreter import Interpreter
 
 _PACKAGE = Path(__file__).parents[1]
-_GUEST_SOURCES = ("__init__.py", "protocol/*.py", "sdk/*.py", "guest/*.py")
+_GUEST_SOURCES = ("__init__.py", "sql.py", "protocol/*.py", "sdk/*.py", "guest/*.py")
+_ENTRY_POINTS = """[sqlalchemy.dialects]
+postgresql.golem = golem.sdk.sqlalchemy_dialects:PostgreSql
+mysql.golem = golem.sdk.sqlalchemy_dialects:MySql
+mariadb.golem = golem.sdk.sqlalchemy_dialects:MariaDb
+"""
 
 
 class Layers:
@@ -79,6 +85,10 @@ class Layers:
                 target = folder / file.relative_to(_PACKAGE.parent)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
+            # SQLAlchemy finds its `+golem` dialects among the entry points of installed packages.
+            (metadata := folder / f"golem_runtime-{__version__}.dist-info").mkdir()
+            (metadata / "METADATA").write_text(f"Name: golem-runtime\nVersion: {__version__}\n")
+            (metadata / "entry_points.txt").write_text(_ENTRY_POINTS)
 
         await asyncio.to_thread(self._publish, digest.hexdigest(), copy)
         return digest.hexdigest()

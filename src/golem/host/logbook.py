@@ -30,6 +30,7 @@ class Logbook:
     def __init__(self, journal: Journal, on_line: Callable[[], None]) -> None:
         self._journal, self._on_line = journal, on_line
         self._bytes = 0
+        self._last_note = ""
         self._denials: dict[Access, None] = {}
 
     def begin_invocation(self) -> None:
@@ -39,6 +40,11 @@ class Logbook:
     def note(self, text: str) -> None:
         """A line from the runtime itself."""
         self._append("golem", f"{text}\n")
+
+    def note_once(self, text: str) -> None:
+        if text != self._last_note:
+            self._last_note = text
+            self.note(text)
 
     def _append(self, stream: LogStream, text: str) -> None:
         self._journal.append(Logged(now(), stream, text))

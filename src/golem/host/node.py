@@ -28,6 +28,7 @@ from golem.host.layers import Layers
 from golem.host.news import News
 from golem.host.read_cache import ReadCache
 from golem.host.residency import Residency
+from golem.host.retry_policies import RetryPolicies
 from golem.protocol.oplog import Created
 from golem.sandbox.interpreter import Interpreter
 from golem.sandbox.zygote import Sandboxes
@@ -62,7 +63,8 @@ class Node:
             Layers(folder.layers, folder.scratch), Sandboxes(folder.scratch), interpreters
         )
         self.store = Store(folder.database, self._entries_lost)
-        self.catalog = Catalog(self.machine, self.store)
+        self.policies = RetryPolicies(self.store)
+        self.catalog = Catalog(self.machine, self.store, self.policies)
         self.loaded: dict[Address, Agent] = {}
         self.is_stopping = False
         self.news, self.read_cache, self.waits = News(), ReadCache(), Waits()
@@ -74,6 +76,7 @@ class Node:
             config,
             self._residency,
             self._effects.by_request,
+            self.policies,
             self.news,
             self.read_cache,
             self._give_up_on,

@@ -56,12 +56,17 @@ class Replay:
     async def catch_up(self) -> None:
         """Raises `Diverged`, or `SandboxFailed` if the process dies."""
         if self._journal.state.turns > self.turns:
-            channel = self.process.channel
+            channel, hidden = (
+                self.process.channel,
+                sorted(self._journal.state.hidden, key=lambda r: -r.start),
+            )
             async for position, entry in self._journal.history(self._position):
                 self._position = position + 1
                 if isinstance(entry, Arrived):
                     self._arrivals[position] = entry.event
-                elif isinstance(entry, Turn):
+                while hidden and hidden[-1].stop <= position:
+                    hidden.pop()
+                if isinstance(entry, Turn) and not (hidden and position in hidden[-1]):
                     events = [self._arrivals.pop(arrival) for arrival in entry.inputs]
                     self._expected.append((position, entry))
                     self.process.ask(wire.Wake(entry.at, entry.paused, events, entry.choices))

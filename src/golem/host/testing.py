@@ -59,6 +59,8 @@ async def reset(node: "Node", conditions: Conditions) -> None:
     # An agent may create others while it waits for its own deletion.
     while addresses := {*node.loaded, *node.store.addresses()}:
         await asyncio.gather(*map(node.delete, addresses))
+    node.store.write("DELETE FROM buckets")
+    await node.store.synced()
     testing.conditions = conditions
     testing.held.clear()
     clock.set_ahead(0)

@@ -63,3 +63,6 @@ class Shadow:
         """Ends once it has caught up."""
         self._is_last_round = True
         self._behind.set()
+
+    def cancel(self) -> None:
+        self._task.cancel()

@@ -9,6 +9,7 @@ from golem.protocol.deployment import AgentType, ComponentSpec, Document
 from golem.protocol.ids import PHANTOM_PATTERN
 from golem.protocol.limits import MAX_KEY_LENGTH
 from golem.protocol.oplog import LogStream
+from golem.protocol.retry_policies import NamedPolicy
 
 DEFAULT_PORT = 9881
 DEFAULT_ENVIRONMENT = "local"
@@ -63,6 +64,7 @@ class ServerInfo(Document, frozen=True):
 
 class DeployRequest(Document, frozen=True, forbid_unknown_fields=True):
     components: dict[str, ComponentSpec]
+    retry_policies: dict[str, NamedPolicy] = {}
 
 
 class DeployedComponent(Document, frozen=True):

@@ -37,6 +37,10 @@ class Ask(Record, frozen=True):
         """A stored request, with the parts that are never stored taken from its replay."""
         return self
 
+    def kind_in_region(self) -> object:
+        """In a rerun, the nth request of a kind stands for the nth before. None has no kind."""
+        return None
+
 
 class Told(Record, frozen=True):
     """Something that the host answers."""

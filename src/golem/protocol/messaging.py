@@ -24,6 +24,9 @@ class CallAgent(Ask, frozen=True):
     waits: bool
     not_before: int = 0
 
+    def kind_in_region(self) -> object:
+        return self.target, self.method, self.waits
+
 
 class Queued(Told, frozen=True):
     """The answer to a call that does not wait."""
@@ -37,6 +40,19 @@ class CancelCall(Ask, frozen=True):
     key: str
 
 
+class BeginRegion(Ask, frozen=True):
+    """Stays open for as long as the atomic region does."""
+
+    is_passive: ClassVar[bool] = True
+
+
+class RegionFailed(Ask, frozen=True):
+    """An exception is leaving the region. It is answered only if the region is not run again."""
+
+    exception_type: str
+    message: str
+
+
 class OpenPromise(Ask, frozen=True):
     is_passive: ClassVar[bool] = True
 
@@ -46,6 +62,9 @@ class OpenPromise(Ask, frozen=True):
 class CompletePromise(Ask, frozen=True):
     promise: str
     value_json: bytes
+
+    def kind_in_region(self) -> object:
+        return CompletePromise, self.promise
 
 
 class OpenStream(Ask, frozen=True):

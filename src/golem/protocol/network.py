@@ -49,6 +49,9 @@ class HttpRequest(_NetworkAsk, frozen=True):
     def essence(self) -> "HttpRequest":
         return HttpRequest(self.method, self.host, self.port, self.tls, self.target, self.body)
 
+    def kind_in_region(self) -> object:
+        return self.method, self.host, self.port, self.target.partition("?")[0]
+
     def completed_by(self, replayed: Any) -> Self:
         return msgspec.structs.replace(self, headers=replayed.headers)
 

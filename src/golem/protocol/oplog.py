@@ -8,6 +8,7 @@ Times are nanoseconds since the Unix epoch.
 from typing import Literal
 
 from golem.protocol.base import Record
+from golem.protocol.retry_policies import Attempts
 from golem.protocol.turns import Choices, Command, Event, Refusal
 
 FORMAT_VERSION = 1
@@ -73,6 +74,17 @@ class Retried(Stamped, frozen=True):
     operation: int
     reason: str
     next_at: int
+    attempts: Attempts
+
+
+class Rewound(Stamped, frozen=True):
+    """The turns after the one that started `operation` are hidden, and it is carried out afresh."""
+
+    operation: int
+    reason: str
+    next_at: int
+    attempts: Attempts | None
+    """Of the region, if this uses up one of its retries."""
 
 
 class Crashed(Stamped, frozen=True):
@@ -80,8 +92,8 @@ class Crashed(Stamped, frozen=True):
 
     reason: str
     next_at: int
-    counted: bool
-    """Whether it uses up a retry: not when it was simulated, or the machine's fault."""
+    attempts: Attempts | None
+    """None if it uses up no retry: it was simulated, or the machine's fault."""
 
 
 class Stopped(Stamped, frozen=True):
@@ -125,6 +137,7 @@ Entry = (
     | Appended
     | Waiting
     | Retried
+    | Rewound
     | Crashed
     | Stopped
     | Resumed

@@ -7,7 +7,7 @@ to `Request` and `Reply`; the core does not change.
 
 from typing import ClassVar
 
-from golem.protocol import messaging
+from golem.protocol import messaging, stores
 from golem.protocol.base import Ask, Record, Told
 from golem.protocol.network import Connect, Connected, HttpPart, HttpRequest, NetworkFailure
 
@@ -56,6 +56,9 @@ class RunEffect(Ask, frozen=True):
     name: str
     arguments_json: bytes
 
+    def kind_in_region(self) -> object:
+        return self.module, self.name
+
 
 class Completed(Told, frozen=True):
     outcome: Outcome
@@ -90,6 +93,12 @@ Request = (
     | messaging.ReadStream
     | messaging.CloseStream
     | messaging.ListAgentTypes
+    | messaging.BeginRegion
+    | messaging.RegionFailed
+    | stores.ReadKey
+    | stores.WriteKey
+    | stores.ListKeys
+    | stores.Sql
 )
 Reply = (
     Connected
@@ -100,6 +109,11 @@ Reply = (
     | messaging.Queued
     | messaging.Opened
     | StreamPage
+    | stores.Stored
+    | stores.Listed
+    | stores.Rows
+    | stores.SqlFailure
+    | stores.Committing
 )
 
 
@@ -122,6 +136,10 @@ class Start(Record, frozen=True):
     request: Request
     site: str = ""
     """The line of user code that asked, as `file:line`."""
+    retry_json: bytes = b""
+    """A policy that goes before the environment's."""
+    once: bool = False
+    """It must fail rather than be made twice."""
 
     def essence(self) -> object:
         return self.operation, self.request.essence()

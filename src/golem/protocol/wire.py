@@ -60,6 +60,8 @@ class Become(Record, frozen=True):
     at: int
     seed: bytes
     agent_id: str = ""
+    key: str = ""
+    """For an effect: what its idempotency keys are made from."""
 
 
 class Wake(Record, frozen=True):

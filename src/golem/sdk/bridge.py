@@ -1,7 +1,10 @@
 """The SDK's one seam: how it asks the host for something. The guest fills it in."""
 
+import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -18,14 +21,33 @@ if TYPE_CHECKING:
 class Host(Protocol):
     agent_id: str
 
+    def atomic(self) -> AbstractContextManager[None]: ...
     def export(self, stream: "Outgoing") -> "Outlet": ...
     def start(self, request: Request, on_answer: Callable[[Reply, bool], None]) -> int: ...
     def cancel(self, operation: int) -> None: ...
     def wait(self, ready: Callable[[], object], timeout: float | None = None) -> bool: ...
 
 
+class Manner(NamedTuple):
+    """How the requests of the running task are made: see `Start`."""
+
+    retry_json: bytes = b""
+    once: bool = False
+
+
+manner = ContextVar("golem.manner", default=Manner())  # noqa: B039
+key_root = ""
+"""What idempotency keys are made from. Empty outside an agent or an effect."""
+_keys = itertools.count()
 host: Host | None = None
 """None outside an agent."""
+
+
+def new_key() -> str:
+    import uuid
+
+    root = uuid.UUID(key_root) if key_root else uuid.uuid4()
+    return str(uuid.uuid5(root, str(next(_keys))))
 
 
 def require_host() -> Host:
@@ -40,7 +62,7 @@ def require_host() -> Host:
 def ask(host: Host, request: Request) -> Reply:
     """Blocks this thread for the only answer."""
     replies: list[Reply] = []
-    operation = host.start(request, lambda reply, last: replies.append(reply))
+    operation = host.start(request, lambda reply, last: replies.append(reply) if last else None)
     try:
         host.wait(lambda: replies)
     finally:

@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 @functools.lru_cache(maxsize=256)
 def _described(annotation: Any) -> tuple["Value", bytes]:
-    from golem.sdk.values import Value
+    from golem.sdk.values import value_of
 
-    value = Value(annotation)
+    value = value_of(annotation)
     return value, msgspec.json.encode(value.schema("validation"))
 
 

@@ -1,5 +1,6 @@
 """Python values to plain JSON and back, by their type annotations."""
 
+import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -104,6 +105,9 @@ class Value:
         whole = self._adapter.json_schema(mode=mode)
         schema: JsonSchema = whole["prefixItems"][0]
         return schema | ({"$defs": whole["$defs"]} if "$defs" in whole else {})
+
+
+value_of = functools.lru_cache(maxsize=256)(Value)
 
 
 class Function:

@@ -7,6 +7,7 @@ import msgspec
 
 from golem.protocol.api import Status
 from golem.protocol.deployment import AgentType, ComponentSpec
+from golem.protocol.retry_policies import NamedPolicy
 
 Kind = Literal["durable", "ephemeral", "stream"]
 """A stream that a client writes has a log like an agent's, and no code."""
@@ -55,6 +56,12 @@ class Revision(msgspec.Struct, frozen=True):
     """False if each agent must import the module for itself."""
     siblings: list[str] = []
     """The modules of the app's other components, whose agent types it may import but not serve."""
+
+
+class StoredPolicy(msgspec.Struct, frozen=True):
+    current: NamedPolicy | None
+    deployed: NamedPolicy | None
+    """What the manifest last said."""
 
 
 @dataclass(slots=True)

@@ -25,6 +25,7 @@ from golem.store.records import (
     Revision,
     Scope,
     StorageError,
+    StoredPolicy,
 )
 
 _APPLICATION_ID = int.from_bytes(b"Golm")
@@ -45,6 +46,15 @@ CREATE TABLE oplog (
     PRIMARY KEY (agent, position)
 ) WITHOUT ROWID;
 CREATE UNIQUE INDEX oplog_by_key ON oplog (agent, key) WHERE key IS NOT NULL;
+CREATE TABLE retry_policies (
+    app TEXT NOT NULL, env TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (app, env, name)
+);
+CREATE TABLE buckets (
+    app TEXT NOT NULL, env TEXT NOT NULL, kind TEXT NOT NULL, bucket TEXT NOT NULL,
+    key TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL,
+    PRIMARY KEY (app, env, kind, bucket, key)
+);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 """
@@ -87,20 +97,20 @@ class Store:
         self._revision_ids = self._ids_after("SELECT max(id) FROM revisions")
 
     def _ids_after(self, query: str) -> Iterator[int]:
-        return itertools.count((self._query(query)[0][0] or 0) + 1)
+        return itertools.count((self.query(query)[0][0] or 0) + 1)
 
     def close(self) -> None:
         self._commits.close()
         self._reader.close()
         self._writer.close()
 
-    def _query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+    def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         try:
             return self._reader.execute(sql, values).fetchall()
         except (apsw.Error, UnicodeDecodeError) as error:
             raise StorageError(f"The server's database could not be read: {error}") from error
 
-    def _write(self, sql: str, *values: Any) -> None:
+    def write(self, sql: str, *values: Any) -> None:
         self._commits.batch().statements.append((sql, values))
 
     def synced(self) -> asyncio.Future[None]:
@@ -114,7 +124,7 @@ class Store:
         return future
 
     def revisions(self) -> list[tuple[int, bool, Revision]]:
-        rows = self._query("SELECT id, is_current, data FROM revisions ORDER BY id")
+        rows = self.query("SELECT id, is_current, data FROM revisions ORDER BY id")
         try:
             return [
                 (n, bool(now), msgspec.json.decode(data, type=Revision)) for n, now, data in rows
@@ -129,32 +139,42 @@ class Store:
 
     def replace_revisions(self, retired: Iterable[int], added: Mapping[int, Revision]) -> None:
         for number in retired:
-            self._write("UPDATE revisions SET is_current = 0 WHERE id = ?", number)
+            self.write("UPDATE revisions SET is_current = 0 WHERE id = ?", number)
         for number, revision in added.items():
-            self._write(
+            self.write(
                 "INSERT INTO revisions VALUES (?, 1, ?)", number, msgspec.json.encode(revision)
             )
+
+    def retry_policies(self, scope: Scope) -> dict[str, StoredPolicy]:
+        rows = self.query("SELECT name, data FROM retry_policies WHERE (app, env) = (?, ?)", *scope)
+        return {name: msgspec.json.decode(data, type=StoredPolicy) for name, data in rows}
+
+    def put_retry_policy(self, scope: Scope, name: str, policy: StoredPolicy) -> None:
+        self.write("DELETE FROM retry_policies WHERE (app, env, name) = (?, ?, ?)", *scope, name)
+        if policy.current or policy.deployed:
+            data = msgspec.json.encode(policy)
+            self.write("INSERT INTO retry_policies VALUES (?, ?, ?, ?)", *scope, name, data)
 
     def create_agent(
         self, scope: Scope, name: str, agent_type: str, revision_id: int, at: int, kind: Kind
     ) -> AgentRow:
         row = AgentRow(next(self._agent_ids), scope, name, agent_type, revision_id, at, kind)
         values = row.id, *scope, name, agent_type, revision_id, at, kind
-        self._write(
+        self.write(
             "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'Idle', NULL, 0, NULL)", *values
         )
         return row
 
     def delete_agent(self, row: AgentRow) -> None:
-        self._write("DELETE FROM oplog WHERE agent = ?", row.id)
-        self._write("DELETE FROM agents WHERE id = ?", row.id)
+        self.write("DELETE FROM oplog WHERE agent = ?", row.id)
+        self.write("DELETE FROM agents WHERE id = ?", row.id)
 
     def find_agent(self, scope: Scope, name: str) -> AgentRow | None:
-        rows = self._query("SELECT * FROM agents WHERE (app, env, name) = (?, ?, ?)", *scope, name)
+        rows = self.query("SELECT * FROM agents WHERE (app, env, name) = (?, ?, ?)", *scope, name)
         return _agent_row(rows[0]) if rows else None
 
     def agent_by_id(self, row_id: int) -> AgentRow | None:
-        rows = self._query("SELECT * FROM agents WHERE id = ?", row_id)
+        rows = self.query("SELECT * FROM agents WHERE id = ?", row_id)
         return _agent_row(rows[0]) if rows else None
 
     def list_agents(
@@ -170,24 +190,24 @@ class Store:
             SELECT * FROM agents WHERE app = ? AND env = ? AND kind = ? AND name > ?
             AND type = coalesce(?, type) AND status = coalesce(?, status) ORDER BY name LIMIT ?
         """
-        return [*map(_agent_row, self._query(sql, *scope, kind, after, agent_type, status, limit))]
+        return [*map(_agent_row, self.query(sql, *scope, kind, after, agent_type, status, limit))]
 
     def addresses(self) -> list[Address]:
-        rows = self._query("SELECT app, env, name FROM agents")
+        rows = self.query("SELECT app, env, name FROM agents")
         return [Address(Scope(app, env), name) for app, env, name in rows]
 
     def agents_due(self, before: int) -> list[Address]:
         sql = "SELECT app, env, name FROM agents WHERE wake_at <= ? ORDER BY wake_at"
-        return [Address(Scope(app, env), name) for app, env, name in self._query(sql, before)]
+        return [Address(Scope(app, env), name) for app, env, name in self.query(sql, before)]
 
     def agents_expired(self, moment: int, limit: int) -> list[AgentRow]:
         sql = "SELECT * FROM agents WHERE expires_at <= ? LIMIT ?"
-        return [*map(_agent_row, self._query(sql, moment, limit))]
+        return [*map(_agent_row, self.query(sql, moment, limit))]
 
     def next_wake_time(self, after: int) -> int | None:
-        moment: int | None = self._query(
-            "SELECT min(wake_at) FROM agents WHERE wake_at > ?", after
-        )[0][0]
+        moment: int | None = self.query("SELECT min(wake_at) FROM agents WHERE wake_at > ?", after)[
+            0
+        ][0]
         return moment
 
     def append(self, row: AgentRow, encoded: codec.Row) -> None:
@@ -198,16 +218,14 @@ class Store:
 
     def finished(self, row: AgentRow, key: str) -> Entry | None:
         """The entry that ended the invocation with this key."""
-        found = self._query("SELECT * FROM oplog WHERE agent = ? AND key = ?", row.id, key)
+        found = self.query("SELECT * FROM oplog WHERE agent = ? AND key = ?", row.id, key)
         return _RowReader(self, row).entry(codec.Row(*found[0])) if found else None
 
     def entry(self, row: AgentRow, position: int) -> Entry:
         return _RowReader(self, row).entry(self._row(row, position))
 
     def _row(self, row: AgentRow, position: int) -> codec.Row:
-        found = self._query(
-            "SELECT * FROM oplog WHERE agent = ? AND position = ?", row.id, position
-        )
+        found = self.query("SELECT * FROM oplog WHERE agent = ? AND position = ?", row.id, position)
         if not found:
             raise CorruptHistory(row.name, position, "is missing")
         return codec.Row(*found[0])

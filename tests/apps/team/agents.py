@@ -15,10 +15,23 @@ from scripting import Script
 import golem
 
 
+def post(url, body=""):
+    """The response's text, or its status if that is an error."""
+    try:
+        return urllib.request.urlopen(url, str(body).encode()).read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+@golem.effect
+def post_outside(url: str) -> str:
+    return post(url, golem.idempotency_key())
+
+
 @golem.agent
 class Actor(Script):
     def __init__(self, name: str) -> None:
-        super().__init__(globals())
+        super().__init__({**globals(), "self": self})
         self.heard: list[str] = []
 
     def hear(self, word: str) -> int:
@@ -139,6 +152,10 @@ class Source:
 
     def calling_back(self, reader: str) -> Iterator[int]:
         yield golem.get(Actor, reader).hear("from the stream")
+
+    def in_region(self) -> Iterator[int]:
+        with golem.atomic():
+            yield 1
 
     def counts(self) -> tuple[int, int]:
         return self.produced, self.cleanups

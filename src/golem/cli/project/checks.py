@@ -22,7 +22,8 @@ def can_import_here(server: ServerInfo, python: str) -> bool:
 def import_in_sandbox(name: str, built: Build, *, force: bool) -> list[AgentType]:
     """Imports a component as the server would, unless this very build has passed before."""
     cache, spec = Cache(), built.components[name]
-    key = ["imported", golem.__version__, spec]
+    siblings = sorted({other.module for other in built.components.values()} - {spec.module})
+    key = ["imported", golem.__version__, spec, siblings]
     if not force and (known := cache.recall(key, list[AgentType])):
         return known
 
@@ -30,7 +31,7 @@ def import_in_sandbox(name: str, built: Build, *, force: bool) -> list[AgentType
     from golem.host.errors import Refused
 
     try:
-        agent_types = check_component(name, spec, built.archives, cache.folder("sandbox"))
+        agent_types = check_component(name, spec, built.archives, cache.folder("sandbox"), siblings)
     except Refused as refusal:
         raise Problem(str(refusal), "BUILD_FAILED") from None
     cache.remember(key, agent_types)

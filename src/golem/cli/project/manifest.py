@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, cast
 
 from msgspec import Meta
 
@@ -12,6 +12,7 @@ from golem.cli.project.typed_yaml import Template, Text
 from golem.protocol.api import DEFAULT_ENVIRONMENT
 from golem.protocol.ids import suggest
 from golem.protocol.limits import Positive
+from golem.protocol.retry_policies import InvalidPolicy, NamedPolicy, parse
 
 FILE_NAME = "golem.yaml"
 
@@ -82,6 +83,13 @@ class LocalServer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RetryPolicy:
+    priority: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    predicate: Any = True
+    policy: Any
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     manifest_version: Annotated[str, scalars.manifest_version] | None = None
     app: Name
@@ -89,6 +97,7 @@ class Manifest:
     agents: dict[Text, Level] = field(default_factory=dict)
     environments: dict[Name, Environment] = field(default_factory=dict)
     local_server: LocalServer = LocalServer()
+    retry_policy_defaults: dict[Name, dict[Name, RetryPolicy]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.components:
@@ -97,6 +106,18 @@ class Manifest:
             raise defaults[1].place.mistake(
                 f"`{defaults[0]}` is already the default environment. Keep one `default: true`."
             )
+        for environment in self.retry_policy_defaults:
+            self.retry_policies(environment)
+
+    def retry_policies(self, environment: str) -> dict[str, NamedPolicy]:
+        found = {}
+        for name, written in self.retry_policy_defaults.get(cast(Text, environment), {}).items():
+            found[str(name)] = NamedPolicy(**vars(written))
+            try:
+                parse(found[name])
+            except InvalidPolicy as mistake:
+                raise name.place.mistake(f"In the retry policy `{name}`, {mistake}") from None
+        return found
 
     def environment(self, chosen: str | None) -> tuple[str, Environment]:
         """The chosen one, else the default, else the first. `local` needs no declaring."""

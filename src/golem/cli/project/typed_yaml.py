@@ -26,6 +26,7 @@ from golem.protocol.ids import suggest
 T = TypeVar("T")
 
 _VARIABLE = re.compile(r"\{\{\s*([A-Za-z_][A-Za-z0-9_]*)\s*\}\}")
+_MAX_UNTYPED_NODES, _MAX_UNTYPED_DEPTH = 50_000, 100
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -106,9 +107,12 @@ def _syntax_mistake(file: str, content: bytes, error: MarkedYAMLError) -> Proble
 class _Reader:
     def __init__(self, file: str) -> None:
         self._file = file
+        self._untyped_nodes = 0
 
     def read(self, node: Node, shape: Any, key: Text) -> Any:
         origin, arguments = typing.get_origin(shape), typing.get_args(shape)
+        if shape is Any:
+            return self._untyped(node, key)
         if origin in (types.UnionType, typing.Union):
             choices = [choice for choice in arguments if choice is not types.NoneType]
             if _is_null(node) and types.NoneType in arguments:
@@ -135,6 +139,20 @@ class _Reader:
         if not (filled := template.filled()):
             raise key.place.mistake(f"`{key}` needs a value.")
         return _convert(Text.at(key.place, filled), shape, key)
+
+    def _untyped(self, node: Node, key: Text, depth: int = 0) -> Any:
+        """As YAML itself reads it, for a part that is checked later."""
+        self._untyped_nodes += 1
+        if self._untyped_nodes > _MAX_UNTYPED_NODES or depth > _MAX_UNTYPED_DEPTH:
+            raise key.place.mistake(f"`{key}` is too large, or contains itself.")
+        if isinstance(node, SequenceNode):
+            return [self._untyped(item, key, depth + 1) for item in node.value]
+        if isinstance(node, MappingNode):
+            entries = self._entries(node, key).items()
+            return {str(name): self._untyped(value, name, depth + 1) for name, value in entries}
+        shapes = {"int": int, "float": float, "bool": bool}
+        kind = str(node.tag).rpartition(":")[2]
+        return None if _is_null(node) else self.read(node, shapes.get(kind, str), key)
 
     def _section(self, node: Node, shape: Any, key: Text) -> Any:
         hints = typing.get_type_hints(shape, include_extras=True)

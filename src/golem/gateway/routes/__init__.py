@@ -2,6 +2,6 @@
 
 # Routes are tried in the order of these imports, and calls are by far the most frequent.
 from golem.gateway.routes import messaging  # isort: skip
-from golem.gateway.routes import agents, deployments, testing
+from golem.gateway.routes import agents, deployments, retry_policies, testing
 
-__all__ = ["agents", "deployments", "messaging", "testing"]
+__all__ = ["agents", "deployments", "messaging", "retry_policies", "testing"]

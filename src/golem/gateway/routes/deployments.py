@@ -58,7 +58,7 @@ async def upload_layer(node: Node, request: Request) -> None:
 @operation("POST", ENV + "/deployments", api.Deployment, body=api.DeployRequest)
 async def deploy(node: Node, request: Request, body: api.DeployRequest) -> api.Deployment:
     """Replaces all of an app's components, or none. Existing agents keep their revision."""
-    return await node.catalog.deploy(scope_in(request), body.components)
+    return await node.catalog.deploy(scope_in(request), body.components, body.retry_policies)
 
 
 @operation("GET", ENV + "/agent-types", list[AgentType])

@@ -43,12 +43,7 @@ Waits = WaitGraph[Address, Reason]
 def _holds_up_its_agent(wait: Wait[Address, Reason]) -> bool:
     """An operation left over from an earlier invocation blocks nobody."""
     job, state = wait.label.job, wait.label.job.agent.state
-    operation = state.operations.get(job.number)
-    return (
-        operation is not None
-        and state.is_open
-        and operation.invocation == state.inbox.first.position
-    )
+    return job.is_open and state.is_open and job.operation.invocation == state.inbox.first.position
 
 
 def _is_stuck(wait: Wait[Address, Reason]) -> bool:
@@ -97,15 +92,35 @@ class AgentCalls:
             key=job.idempotency_key,
             not_before=request.not_before,
             even_if_stopped=not request.waits,
+            is_repeat=job.operation.forerunner is not None,
         )
-        async with job.in_order:
-            accepted = await self._node.calls.accept(call, may_use_cache=request.waits)
+        accepted = await self._accept(call, job, may_use_cache=request.waits)
         if not request.waits:
             job.answer(Queued(accepted.address.name, accepted.key), last=True)
         elif accepted.result is not None:
             _deliver(job, accepted.result)
         else:
             await self._await(request, job, accepted)
+
+    async def _accept(self, call: Call, job: Job, *, may_use_cache: bool) -> Accepted:
+        """A full queue is the one refusal that passes by itself, so it goes to the retry policy."""
+        async with job.in_order:
+            while True:
+                try:
+                    return await self._node.calls.accept(call, may_use_cache=may_use_cache)
+                except Refused as refusal:
+                    if refusal.code != "TOO_MANY_REQUESTS":
+                        raise
+                    component = self._node.catalog.current(call.scope, call.agent_type)
+                    context = {
+                        "verb": "invoke",
+                        "error-type": "transient",
+                        "function": call.method,
+                        "target-agent-type": call.agent_type,
+                        "target-component-id": component.revision.component,
+                    }
+                    if not await job.retry(str(refusal), context):
+                        raise
 
     async def _await(self, request: CallAgent, job: Job, accepted: Accepted) -> None:
         callee, waits = accepted.agent, self._node.waits

@@ -82,7 +82,9 @@ class FunctionEffect:
                 return Death("Its agent's process ended.", blameless=True)
             exposed = (path for path in linked if card.allows(Access("filesystem", "write", path)))
             process.caller.grants.card = replace(card, vetoes=without_writing_to(exposed))
-            process.channel.send(wire.Become("", b"", env, now(), os.urandom(32)))
+            process.channel.send(
+                wire.Become("", b"", env, now(), os.urandom(32), key=job.idempotency_key)
+            )
             process.ask(request)
             return await run.ended
         finally:
@@ -90,7 +92,13 @@ class FunctionEffect:
 
     async def perform(self, request: RunEffect, job: Job) -> None:
         share = self._shares.setdefault(job.agent, asyncio.Semaphore(_MAX_PER_AGENT))
+        context = {"verb": "trap", "trap-type": "unknown", "function": request.name}
+        has_run, once = job.may_have_run, job.operation.start.once
         while True:
+            if once and has_run:
+                message = f"The effect {request.name} was cut off, and may have run in part."
+                return job.answer(Refusal("INVOCATION_FAILED", message), last=True)
+            has_run = True
             async with share:
                 beside = await job.agent.live_process()
                 async with self._places:
@@ -99,6 +107,6 @@ class FunctionEffect:
                 return job.answer(ending, last=True)
             if ending.blameless:
                 await asyncio.sleep(0 if beside.dying else _BLAMELESS_RETRY_SECONDS)
-            elif not await job.retry(ending.reason):
+            elif once or not await job.retry(ending.reason, context):
                 message = f"The effect {request.name} died each time it ran. {ending.reason}"
                 return job.answer(Refusal("INVOCATION_FAILED", message), last=True)

@@ -129,6 +129,8 @@ class HttpEffect:
             max_field_size=_MAX_HEADER_BYTES,
             read_bufsize=_READ_BUFFER_BYTES,
         )
+        # It would resend on a stale connection by itself, unjournaled and even under `once`.
+        self._session._retry_connection = False
 
     async def close(self) -> None:
         await self._session.close()
@@ -146,13 +148,21 @@ class HttpEffect:
                 NetworkFailure("denied", f"{where}: no card allows connecting to it"), last=True
             )
             return
+        once = job.operation.start.once and isinstance(request, HttpRequest)
+        if once and job.may_have_run:
+            message = (
+                f"{where}: the request was cut off by a crash, and may or may not have arrived"
+            )
+            job.answer(NetworkFailure("reset", message), last=True)
+            return
         while True:
             try:
                 if isinstance(request, Connect):
                     job.answer(await self._connect(request), last=True)
-                else:
-                    await self._exchange(request, job)
-                return
+                    return
+                if await self._exchange(request, job):
+                    return
+                await job.wait_until_due()
             except _Mismatch:
                 message = f"{where}: the response was cut off, and differed when asked for again"
                 failure = NetworkFailure("reset", message)
@@ -166,7 +176,10 @@ class HttpEffect:
                 break
             except _FAILURES as error:
                 failure = _failure(error, request.host, request.port)
-                if failure.kind not in _TRANSIENT or not await job.retry(failure.message):
+                is_unsent = isinstance(error, aiohttp.ClientConnectorError)
+                if failure.kind not in _TRANSIENT or (once and not is_unsent):
+                    break
+                if not await job.retry(failure.message, _context(request, "transient")):
                     break
         job.answer(failure, last=True)
 
@@ -204,7 +217,8 @@ class HttpEffect:
             (await self._pooled(host, port, False)).release()
         return Connected(tls=False)
 
-    async def _exchange(self, request: HttpRequest, job: Job) -> None:
+    async def _exchange(self, request: HttpRequest, job: Job) -> bool:
+        """False if a policy wants the request sent again, for its status."""
         if (
             not request.target.startswith("/")
             or not request.target.isprintable()
@@ -228,6 +242,12 @@ class HttpEffect:
             allow_redirects=False,
             proxy=self._proxy(request.host, request.port, request.tls),
         ) as response:
+            if response.status >= 400 and _may_retry_status(job):
+                context = {**_context(request, "http-status"), "status-code": response.status}
+                if job.will_retry(
+                    f"{request.host}:{request.port}: status {response.status}", context
+                ):
+                    return False
             kept = [
                 pair
                 for pair in response.raw_headers
@@ -244,9 +264,32 @@ class HttpEffect:
                 if head or body or last:
                     job.answer(HttpPart(head, body), last=last)
                 if last or not job.is_open:
-                    return
+                    return True
                 await job.room()
                 head, data = None, await response.content.readany()
+
+
+def _may_retry_status(job: Job) -> bool:
+    """Not in a region, which is retried whole, nor once the agent has seen part of a response."""
+    return not (job.operation.slot or job.operation.start.once or job.operation.answers)
+
+
+def _context(request: Connect | HttpRequest, error_type: str) -> dict[str, str | int]:
+    scheme = "https" if request.tls else "http"
+    context: dict[str, str | int] = {
+        "error-type": error_type,
+        "uri-host": request.host,
+        "uri-port": request.port,
+    }
+    if isinstance(request, Connect):
+        return context | {"verb": "CONNECT"}
+    path = request.target.partition("?")[0]
+    return context | {
+        "verb": request.method,
+        "noun-uri": request.url,
+        "uri-scheme": scheme,
+        "uri-path": path,
+    }
 
 
 def _origin(host: str, port: int, tls: bool) -> URL:

@@ -3,14 +3,18 @@
 import ssl
 from typing import TYPE_CHECKING
 
+from golem.host.effects import regions
 from golem.host.effects.agents import AgentCalls
+from golem.host.effects.buckets import Buckets
 from golem.host.effects.functions import FunctionEffect
+from golem.host.effects.sql import SqlEffect
 from golem.host.errors import Refused
 from golem.host.operations import Effects, Job
 from golem.host.testing import to_stand_in
-from golem.protocol import messaging
+from golem.protocol import messaging, stores
 from golem.protocol.network import Connect, HttpRequest
 from golem.protocol.turns import RunEffect
+from golem.store.buckets import BucketTable
 
 if TYPE_CHECKING:
     from golem.host.effects.http import HttpEffect
@@ -21,7 +25,7 @@ class EffectRegistry:
     def __init__(self, node: "Node") -> None:
         self._config = config = node.config
         self._http: HttpEffect | None = None
-        agents = AgentCalls(node)
+        agents, buckets = AgentCalls(node), Buckets(BucketTable(node.store))
         self.by_request: Effects = {
             Connect: self._use_network,
             HttpRequest: self._use_network,
@@ -29,6 +33,12 @@ class EffectRegistry:
             messaging.CallAgent: agents.call,
             messaging.CancelCall: agents.cancel,
             messaging.ListAgentTypes: agents.list_types,
+            messaging.BeginRegion: regions.begin,
+            messaging.RegionFailed: regions.failed,
+            stores.ReadKey: buckets.read,
+            stores.WriteKey: buckets.write,
+            stores.ListKeys: buckets.list,
+            stores.Sql: SqlEffect(config.ca_file).perform,
             messaging.OpenPromise: node.promises.open,
             messaging.CompletePromise: node.promises.complete_for_agent,
             messaging.OpenStream: node.streams.open,

@@ -1,0 +1,4 @@
+app: ledgers
+components:
+  ledgers:main:
+    module: agents

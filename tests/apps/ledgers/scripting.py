@@ -1,0 +1,1 @@
+../basics/scripting.py
