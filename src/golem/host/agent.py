@@ -323,6 +323,7 @@ class Agent:
         self._release_process()
         if not self.state.inbox.queue:
             self.logbook.note(f"Its process died while it was idle. {death.reason}")
+            self.advance()  # It may have calls scheduled.
             return
         context = {
             "verb": "trap",
