@@ -63,7 +63,8 @@ class Flows:
     async def room(self, key: StreamKey, written_to: int) -> None:
         """Called after each window. Waits until the reader has reached the start of it."""
         flow = self._flow(key)
-        needed, flow.window_start = flow.window_start, written_to
+        # The last window may have been lost in a failed commit, and no reader can reach that.
+        needed, flow.window_start = min(flow.window_start, written_to), written_to
         while flow.read_to < needed and (flow.readers or flow.present_until > time.monotonic()):
             flow.moved.clear()
             with contextlib.suppress(TimeoutError):

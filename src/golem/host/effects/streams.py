@@ -35,9 +35,8 @@ class Streams:
         job.answer(Opened(job.handle("stream")), last=False)
 
     async def await_room(self, request: AwaitRoom, job: Job) -> None:
-        if request.is_full:
-            row = job.agent.journal.row
-            await self.flows.room((row.id, request.stream), row.length)
+        if request.is_full and (operation := job.agent.state.operations.get(job.number)):
+            await self.flows.room((job.agent.journal.row.id, request.stream), operation.started)
         job.complete(None)
 
     async def read_for_agent(self, request: ReadStream, job: Job) -> None:
