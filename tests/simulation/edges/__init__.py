@@ -1,0 +1,1 @@
+"""Stand-ins for all that surrounds the host: time, the disk, the sandbox and the web."""

@@ -1,0 +1,78 @@
+"""Breaks the real code on purpose, once for each promise, to show that the simulation can tell."""
+
+import asyncio
+import os
+
+import pytest
+
+from golem.host import replay
+from golem.host.effects.http import HttpEffect
+from golem.host.operations import Job
+from golem.store.sqlite import Store
+from simulation.run import SeedFailed, simulate
+
+MOST_SEEDS = 100
+
+
+def send_requests_before_their_commit(patch):
+    patch.setattr(Job, "wait_until_due", lambda job: asyncio.sleep(0))
+
+
+def wake_nobody_after_a_restart(patch):
+    patch.setattr(Store, "agents_due", lambda store, before: [])
+
+
+def give_calls_between_agents_a_new_key_after_a_restart(patch):
+    stable = Job.idempotency_key.func
+
+    def key(job):
+        if job.number in job.agent.state.outside:
+            return stable(job)
+        return vars(job).setdefault("random_key", os.urandom(16).hex())
+
+    patch.setattr(Job, "idempotency_key", property(key))
+
+
+def resend_requests_under_a_new_key(patch):
+    exchange = HttpEffect._exchange
+
+    def with_new_key(effect, request, job):
+        job.idempotency_key = os.urandom(16).hex()
+        return exchange(effect, request, job)
+
+    patch.setattr(HttpEffect, "_exchange", with_new_key)
+
+
+def accept_any_replay(patch):
+    patch.setattr(replay, "compare", lambda *_, **__: None)
+
+
+def first_failure(seeds):
+    for seed in seeds:
+        try:
+            simulate(seed)
+        except SeedFailed as failure:
+            return seed, failure
+    pytest.fail(f"None of {seeds} failed.")
+
+
+@pytest.mark.parametrize(
+    ("plant", "rule"),
+    [
+        (send_requests_before_their_commit, "durability"),
+        (wake_nobody_after_a_restart, "progress"),
+        (give_calls_between_agents_a_new_key_after_a_restart, "inside"),
+        (resend_requests_under_a_new_key, "outside"),
+        (accept_any_replay, "history"),
+    ],
+)
+def test_a_planted_bug_is_caught_and_its_seed_reproduces_it(plant, rule):
+    with pytest.MonkeyPatch.context() as patch:
+        plant(patch)
+        seed, failure = first_failure(range(MOST_SEEDS))
+        _, again = first_failure([seed])
+    print(failure)
+    assert failure.rule == rule
+    assert str(again) == str(failure)
+    assert str(failure).startswith(f"Seed {seed} failed")
+    simulate(seed)
