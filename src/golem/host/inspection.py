@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import heapq
 import itertools
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from golem.store.records import Address, AgentRow, Scope
 _HIDDEN_FIELDS = ("at", "seed", "choices")
 _SECRET_HEADERS = (b"set-cookie",)
 _MAX_SHOWN_BYTES = 16 * 1024
+_MAX_LISTED = 100
 _KEEP_ALIVE_SECONDS = 15
 
 
@@ -68,6 +70,22 @@ def list_agents(
     )
 
 
+def _waiting_calls(agent: Agent) -> list[api.WaitingCall]:
+    inbox = agent.state.inbox
+    queued = itertools.islice(inbox.queue.values(), int(agent.state.is_open), None)
+    scheduled = heapq.nsmallest(
+        _MAX_LISTED, inbox.scheduled.values(), key=lambda pending: pending.call.not_before
+    )
+    return [
+        api.WaitingCall(
+            idempotency_key=call.key,
+            method=call.method,
+            scheduled_at=_timestamp(call.not_before) if call.key in inbox.scheduled else None,
+        )
+        for _, call in itertools.islice(itertools.chain(queued, scheduled), _MAX_LISTED)
+    ]
+
+
 def details(node: Node, agent: Agent) -> api.AgentDetails:
     state = agent.state
     trouble, due = state.stopped or state.last_crash, agent.next_timer
@@ -82,7 +100,8 @@ def details(node: Node, agent: Agent) -> api.AgentDetails:
         **_summary(node, agent.journal.row),
         pending_invocations=len(state.inbox.queue),
         scheduled_invocations=len(state.inbox.scheduled),
-        promises=list(itertools.islice(promises, 100)),
+        waiting_calls=_waiting_calls(agent),
+        promises=list(itertools.islice(promises, _MAX_LISTED)),
         wakes_at=_timestamp(due) if due else None,
         last_error=trouble.reason if trouble and state.inbox.queue else None,
     )

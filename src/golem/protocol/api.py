@@ -116,9 +116,18 @@ class AgentSummary(Document, frozen=True):
     """Whether the agent has a process now."""
 
 
+class WaitingCall(Document, frozen=True):
+    idempotency_key: str
+    method: str
+    scheduled_at: str | None
+    """Null for one that waits only for its place in line."""
+
+
 class AgentDetails(AgentSummary, frozen=True):
     pending_invocations: int
     scheduled_invocations: int
+    waiting_calls: list[WaitingCall]
+    """Those that have not begun, and so can be cancelled. The next 100 to run."""
     promises: list[str]
     """Ids of those that are still open, up to 100."""
     wakes_at: str | None

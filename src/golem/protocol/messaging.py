@@ -6,6 +6,8 @@ from golem.protocol.base import Ask, Record, Told
 
 STREAM_KEY = "$stream"
 """In JSON, a stream is `{"$stream": id}`. An argument may also be a plain array."""
+STREAM_MARK = "x-golem-stream"
+"""Is true in a stream's JSON Schema."""
 STREAM_START = "-1"
 """The offset before a stream's first item. Any other is opaque, and sorts as text."""
 

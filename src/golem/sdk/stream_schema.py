@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import pydantic_core
 from pydantic_core import core_schema
 
-from golem.protocol.messaging import STREAM_KEY
+from golem.protocol.messaging import STREAM_KEY, STREAM_MARK
 from golem.sdk.streams import RemoteStream, Source, Stream
 
 if TYPE_CHECKING:
@@ -24,8 +24,6 @@ STREAM_TYPES = (
     abc.AsyncGenerator,
     abc.AsyncIterable,
 )
-MARK = "x-golem-stream"
-"""Is true in a stream's JSON Schema."""
 
 _HOOK = "__get_pydantic_core_schema__"
 _recognising = threading.RLock()
@@ -101,7 +99,7 @@ def core_schema_for(annotation: Any, handler: Any) -> core_schema.CoreSchema:
             "required": [STREAM_KEY],
             "additionalProperties": False,
         }
-        return {"anyOf": [generate(array), reference], MARK: True}
+        return {"anyOf": [generate(array), reference], STREAM_MARK: True}
 
     return core_schema.json_or_python_schema(
         json_schema=core_schema.with_info_plain_validator_function(

@@ -14,10 +14,11 @@ from pydantic.json_schema import JsonSchemaMode
 from typing_extensions import TypedDict
 
 from golem.protocol.deployment import JsonSchema, Signature
+from golem.protocol.messaging import STREAM_MARK
 from golem.sdk.agents import READ_ONLY_MARK
 from golem.sdk.canonical import canonical
 from golem.sdk.errors import Error, InvalidCall, fields_of, qualified_name
-from golem.sdk.stream_schema import MARK, Exports, Outgoing, recognising_iterators
+from golem.sdk.stream_schema import Exports, Outgoing, recognising_iterators
 from golem.sdk.streams import Source, Stream
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def _record(name: str, fields: Mapping[str, Any]) -> Any:
 
 
 def mentions_streams(schema: object) -> bool:
-    return f'"{MARK}":true'.encode() in pydantic_core.to_json(schema)
+    return f'"{STREAM_MARK}":true'.encode() in pydantic_core.to_json(schema)
 
 
 def explain(error: Exception) -> str:
