@@ -91,19 +91,23 @@ def test_a_skip_passes_an_agent_that_reads_a_slow_stream(golem_app, clerk, mode)
     assert total.result() == 6
 
 
+def test_a_started_call_may_take_a_stream(golem_app, clerk):
+    assert golem_app.start(clerk.total, iter([1, 2])).result() == 3
+
+
 def test_answers_are_chosen_by_method_and_url(golem_app, clerk, url):
     http, secure = golem_app.http, url.replace("http:", "https:")
     http.on("*", f"{url}/*", b"anything")
     http.on("GET", f"{url}/turns", "first", {"then": ["always"]})
-    http.on("GET", f"{url}/search?q=a*", Response("gone", status=410, headers={"X-Why": "old"}))
+    http.on("GET", "*/a/search?q=a*", Response("gone", status=410, headers={"X-Why": "old"}))
     http.on("GET", re.compile(r"https:.*/\d+"), "secure")
-    posts = http.on("POST", f"{url}/turns", lambda request: request.json()[::-1])
+    posts = http.on("POST", "*/turns", lambda request: request.json()[::-1])
     assert [clerk.fetch(f"{url}/turns?n={n}") for n in range(3)] == [
         "first",
         *['{"then":["always"]}'] * 2,
     ]
     assert clerk.fetch(f"{url}/turns", "[1, 2]") == "[2,1]"
-    assert [clerk.fetch(f"{url}/search?q={q}") for q in "ab"] == ["410 old gone", "anything"]
+    assert [clerk.fetch(f"{url}/a/search?q={q}") for q in "ab"] == ["410 old gone", "anything"]
     assert clerk.fetch(f"{secure}/17") == "secure"
     (post,) = posts.requests
     assert (post.url, post.text, len(http.requests)) == (f"{url}/turns", "[1, 2]", 7)

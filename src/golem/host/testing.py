@@ -6,6 +6,7 @@ from a quiet spell. It is polled, so that a real server's paths need announce no
 """
 
 import asyncio
+import os
 import time
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,8 @@ def _settings(node: "Node") -> Testing:
 
 
 def _name_of(job: Job) -> str:
-    return f"{job.agent.journal.row.id}.{job.number}"
+    """Differs after a restart, so that late word of the old attempt is not taken for the new."""
+    return f"{os.getpid()}.{job.agent.journal.row.id}.{job.number}"
 
 
 def _jobs(node: "Node") -> list[Job]:

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
+import msgspec
+
+from golem.protocol.messaging import CallAgent
 from golem.protocol.testing import LONGEST_SKIP_SECONDS
 from golem.sdk import proxies
 from golem.sdk.client import Client
 from golem.sdk.proxies import Receipt, Scheduled
+from golem.sdk.rest_link import RestLink
 from golem.testing.server import Server
 from golem.testing.stand_in import StandIn
 
@@ -24,6 +28,16 @@ class Started(Generic[R]):
     receipt: Receipt
     result: Callable[[], R]
     """Blocks until the call has ended, then returns or raises as the call did."""
+
+
+class _Remembering(RestLink):
+    """Keeps a call as it was sent. Its arguments may since have been changed, or used up."""
+
+    sent: CallAgent
+
+    def send(self, call: CallAgent, key: str | None) -> bytes | Receipt:
+        self.sent = call
+        return super().send(call, key)
 
 
 class App(Client):
@@ -43,9 +57,16 @@ class App(Client):
     def start(self, method: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Started[R]: ...
     def start(self, method: Any, /, *args: Any, **kwargs: Any) -> Started[Any]:
         """Begins a call that will wait for something, so that the test can go on to provide it."""
-        receipt = self.trigger(method, *args, **kwargs)
-        again = self.with_key(method, receipt.idempotency_key)
-        return Started(receipt, lambda: self.call(again, *args, **kwargs))
+        link, remote = _Remembering(self._connection, self.app, self.env), proxies.remote(method)
+        receipt = replace(remote, link=link).trigger(args, kwargs)
+
+        def result() -> Any:
+            json = link.send(
+                msgspec.structs.replace(link.sent, waits=True), receipt.idempotency_key
+            )
+            return remote.function.result.load(cast(bytes, json), link)
+
+        return Started(receipt, result)
 
     def crash(self, agent: object) -> None:
         """Kills an agent's process. It comes back by replay."""

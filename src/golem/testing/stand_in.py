@@ -34,7 +34,8 @@ class Route:
         pattern, url = self._url, request.url
         if isinstance(pattern, str):
             url = url if "?" in pattern else url.partition("?")[0]
-            pattern += "/" * (pattern.count("/") == 2 and not pattern.endswith("*"))
+            if re.fullmatch("https?://[^/]*[^/*]", pattern):  # A request always has a path.
+                pattern += "/"
             pattern = re.compile(".*".join(map(re.escape, pattern.split("*"))))
         return self._method in ("*", request.method) and bool(pattern.fullmatch(url))
 

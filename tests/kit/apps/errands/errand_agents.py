@@ -62,6 +62,9 @@ class Clerk:
             time.sleep(seconds)
             yield number
 
+    def total(self, numbers: Iterator[int]) -> int:
+        return sum(numbers)
+
     def add_up(self, other: str, seconds: float) -> int:
         return sum(golem.get(Clerk, other).slowly(seconds, 4))
 
