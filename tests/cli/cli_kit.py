@@ -63,6 +63,7 @@ class User:
         self.folder = self.cwd = folder
         self.home = folder / "home"
         self.command = list(command)
+        self.env = {}
         self._started = []
 
     def _options(self, cwd=None, env=None):
@@ -71,14 +72,15 @@ class User:
             for name, value in os.environ.items()
             if not name.startswith("GOLEM_") or name == "GOLEM_CACHE_DIR"
         }
-        return {"cwd": cwd or self.cwd, "env": kept | {"GOLEM_HOME": str(self.home)} | (env or {})}
+        own = {"GOLEM_HOME": str(self.home)} | self.env | (env or {})
+        return {"cwd": cwd or self.cwd, "env": kept | own}
 
-    def run(self, *words, status=0, stdin="", **options):
+    def run(self, *words, status=0, stdin="", encoding="utf-8", **options):
         finished = subprocess.run(
             [*self.command, *words],
             input=stdin,
             capture_output=True,
-            text=True,
+            encoding=encoding,
             timeout=200,
             **self._options(**options),
         )
@@ -95,9 +97,9 @@ class User:
         assert finished.stdout == ""
         return finished.stderr
 
-    def start(self, *words, **options):
+    def start(self, *words, stdin=subprocess.DEVNULL, **options):
         log = self.folder / f"background-{len(self._started)}.log"
-        options = self._options(**options) | {"stdin": subprocess.DEVNULL}
+        options = self._options(**options) | {"stdin": stdin}
         self._started.append(Background([*self.command, *words], log, **options))
         return self._started[-1]
 

@@ -2,12 +2,14 @@
 
 A template is a folder under `cli/templates`. The line under its README's title describes it. In
 a file named `*.tmpl`, `$app`, `$component` and `$project` are filled in. `dot-x` becomes `.x`.
+Every app also gets the files of `templates/shared`, unless its template has its own.
 """
 
 import re
 import shlex
 import string
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +23,7 @@ from golem.protocol.ids import suggest
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
 _README = "README.md.tmpl"
+_SKILL_FOLDERS = (".agents", ".claude")
 
 
 def templates(
@@ -74,8 +77,8 @@ def new(
         (folder / name).write_bytes(content)
     session.output.show(
         Created(app=app, path=str(folder.resolve()), files=list(files)),
-        f"Made {app} in {folder}. Its README.md says what to try, starting with:\n"
-        f"  cd {shlex.quote(str(folder))}\n  golem dev",
+        f"Made {app} in {folder}. Its README.md says what to try, starting from:\n"
+        f"  cd {shlex.quote(str(folder))}",
     )
 
 
@@ -92,13 +95,23 @@ def _name_after(folder: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name)[:64].strip("-_.") or "app"
 
 
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Without those of the templates below it."""
+    for path in folder.iterdir():
+        if path.is_file():
+            yield path
+        elif path.name != "__pycache__" and not (path / _README).exists():
+            yield from _files_in(path)
+
+
 def _render(template: Path, **values: str) -> dict[str, bytes]:
-    files = {}
-    for path in sorted(template.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            name = re.sub(r"(^|/)dot-", r"\1.", path.relative_to(template).as_posix())
+    files: dict[str, bytes] = {}
+    for folder in _TEMPLATES / "shared", template:
+        for path in _files_in(folder):
+            name = re.sub(r"(^|/)dot-", r"\1.", path.relative_to(folder).as_posix())
             content = path.read_bytes()
             if path.suffix == ".tmpl":
                 content = string.Template(content.decode()).substitute(values).encode()
-            files[name.removesuffix(".tmpl")] = content
-    return files
+            prefixes = [f"{f}/" for f in _SKILL_FOLDERS] if name.startswith("skills/") else [""]
+            files |= {prefix + name.removesuffix(".tmpl"): content for prefix in prefixes}
+    return dict(sorted(files.items(), key=lambda file: file[0].lower()))
