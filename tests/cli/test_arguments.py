@@ -3,6 +3,7 @@
 import base64
 import enum
 import json
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import pytest
@@ -97,3 +98,18 @@ def test_printed_json_has_no_control_characters_and_means_the_same(text):
     printed = harmless(json.dumps(text, ensure_ascii=False))
     assert json.loads(printed) == text
     assert not {"\x1b", "\x9b", "\r", "\x07"} & set(printed + harmless(text))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "content", "expected"),
+    [
+        (Iterator[str], b"a\r\n\n 42\n@b", ["a", "", " 42", "@b"]),
+        (Iterator[dict[str, int]] | None, b'{"a": 1}\n\n{"b": 2}\n', [{"a": 1}, {"b": 2}]),
+        (Iterator[bytes], b"\xff\n\xff", ["_wr_"]),
+    ],
+)
+def test_a_file_for_a_stream_is_read_by_the_items_type(tmp_path, annotation, content, expected):
+    (tmp_path / "items").write_bytes(content)
+    (feed,) = read_arguments(method_taking(annotation), [f"@{tmp_path / 'items'}"])
+    assert list(feed) == expected
+    assert read_arguments(method_taking(annotation), ["[]"]) == [[]]

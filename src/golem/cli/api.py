@@ -12,6 +12,7 @@ from golem.protocol.deployment import AgentType
 from golem.protocol.retry_policies import NamedPolicy
 from golem.sdk.errors import CallFailed
 from golem.sdk.rest import Connection, Operation, invocation
+from golem.sdk.rest_link import RestLink
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Api:
         self.connection = connection
         self.app = app
         self.environment = environment
+        self.link = RestLink(connection, app, environment)
         self._base = f"/v1/apps/{_segment(app)}/envs/{_segment(environment)}"
 
     def server(self) -> api.ServerInfo:

@@ -66,6 +66,29 @@ class Invoked(Document, frozen=True, tag_field=_TYPE, tag="agent.invoke"):
     idempotency_key: str
     component_revision: int
     triggered: bool
+    scheduled_at: str | None
+
+
+class StreamItem(Document, frozen=True, tag_field=_TYPE, tag="stream.item"):
+    stream_id: str
+    offset: str
+    """Read from here to get what follows this item."""
+    path: str
+    """Where the stream lies in the result, as a JSON Pointer. An item counts as an array's."""
+    value: msgspec.Raw
+
+
+class StreamClosed(Document, frozen=True, tag_field=_TYPE, tag="stream.close"):
+    stream_id: str
+
+
+class PromiseCompleted(Document, frozen=True, tag_field=_TYPE, tag="promise.complete"):
+    promise_id: str
+
+
+class Cancelled(Document, frozen=True, tag_field=_TYPE, tag="agent.cancel-invocation"):
+    agent_id: str
+    idempotency_key: str
 
 
 class Agents(api.AgentPage, frozen=True, tag_field=_TYPE, tag="agent.list"):

@@ -31,9 +31,9 @@ def follow(api: Api, agent_id: str, start: int) -> Iterator[LogLine]:
 
 
 @contextmanager
-def echoed(api: Api, agent_id: str) -> Iterator[None]:
+def echoed(api: Api, agent_id: str, start: int) -> Iterator[None]:
     """Copies the agent's output to stderr during the block, and all of it before leaving."""
-    echo = _Echo(api, agent_id)
+    echo = _Echo(api, agent_id, start)
     threading.Thread(target=echo.follow, daemon=True).start()
     try:
         yield
@@ -45,10 +45,10 @@ def echoed(api: Api, agent_id: str) -> Iterator[None]:
 
 
 class _Echo:
-    def __init__(self, api: Api, agent_id: str) -> None:
+    def __init__(self, api: Api, agent_id: str, start: int) -> None:
         self._api = api
         self._agent_id = agent_id
-        self._next = next_index(api, agent_id)
+        self._next = start
         self._lock = threading.Lock()
         self._stopped = False
         self._mid_line = False

@@ -8,7 +8,17 @@ from collections.abc import Callable
 import typer
 
 import golem
-from golem.cli.commands import agent, agent_type, app, invoke, new, retry_policy, server
+from golem.cli.commands import (
+    agent,
+    agent_type,
+    app,
+    invoke,
+    new,
+    promise,
+    retry_policy,
+    server,
+    stream,
+)
 from golem.cli.commands.demo import demo
 from golem.cli.commands.dev import dev
 from golem.cli.commands.output_schema import output_schema
@@ -27,6 +37,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "output-schema": output_schema,
     "server run": server.run,
     "agent invoke": invoke.invoke,
+    "agent cancel-invocation": agent.cancel_invocation,
     "agent list": agent.list_agents,
     "agent get": agent.get,
     "agent delete": agent.delete,
@@ -40,6 +51,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "retry-policy list": retry_policy.list_policies,
     "retry-policy update": retry_policy.update,
     "retry-policy delete": retry_policy.delete,
+    "promise complete": promise.complete,
+    "stream read": stream.read,
+    "stream close": stream.close,
     "agent-type list": agent_type.list_types,
     "agent-type get": agent_type.get,
 }
@@ -47,6 +61,8 @@ _GROUPS = {
     "server": "Run a server.",
     "agent": "Call, inspect and manage agents.",
     "retry-policy": "Change how failures are retried, with no deploy.",
+    "promise": "Answer agents that are waiting.",
+    "stream": "Read the streams that methods return.",
     "agent-type": "See what a deployed app offers.",
 }
 
@@ -85,8 +101,8 @@ def _assemble() -> typer.Typer:
         root.add_typer(groups[name], name=name)
     for words, function in _COMMANDS.items():
         group, _, name = words.rpartition(" ")
-        # So that `-5` can be an argument. `invoke` refuses other unknown options itself.
-        settings = {"ignore_unknown_options": function is invoke.invoke}
+        # So that `-5` can be an argument. These refuse other unknown options themselves.
+        settings = {"ignore_unknown_options": function in (invoke.invoke, promise.complete)}
         groups[group].command(name, context_settings=settings)(with_option_groups(function))
     return root
 

@@ -3,12 +3,16 @@
 import dataclasses
 import functools
 import inspect
+import re
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from golem.cli.errors import Problem
 
 
 class Format(StrEnum):
@@ -59,6 +63,14 @@ def with_option_groups(function: Callable[..., None]) -> Callable[..., None]:
     vars(gather)["__signature__"] = inspect.Signature(flat)
     gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather
+
+
+def refuse_unknown_options(words: list[str]) -> None:
+    """For commands that take any word as an argument, so that `-5` can be one."""
+    escaped = sys.argv[sys.argv.index("--") :] if "--" in sys.argv else []
+    for word in words:
+        if re.match("--?[A-Za-z]", word) and word not in escaped:
+            raise Problem(f"There is no option {word}. If it is an argument, put -- before it.")
 
 
 ForceBuild = Annotated[

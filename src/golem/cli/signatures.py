@@ -1,17 +1,25 @@
 """Shows published schemas as the Python signatures that they came from."""
 
 from golem.protocol.deployment import AgentType, JsonSchema, Method, Signature
+from golem.protocol.messaging import STREAM_MARK
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 
 
 def constructor_text(agent_type: AgentType) -> str:
-    return f"{agent_type.name}({_parameters(agent_type.constructor)})"
+    mode = " [ephemeral]" if agent_type.mode == "ephemeral" else ""
+    return f"{agent_type.name}({_parameters(agent_type.constructor)}){mode}"
 
 
 def method_text(method: Method) -> str:
     prefix = "async " if method.is_async else ""
-    return f"{prefix}{method.name}({_parameters(method.input)}) -> {_annotation(method.output)}"
+    result = _annotation(method.output) + (" [read-only]" if method.read_only else "")
+    return f"{prefix}{method.name}({_parameters(method.input)}) -> {result}"
+
+
+def stream_item(schema: JsonSchema) -> JsonSchema | None:
+    """The schema of its items, if this is a stream's."""
+    return schema["anyOf"][0].get("items", {}) if schema.get(STREAM_MARK) else None
 
 
 def _parameters(signature: Signature) -> str:
@@ -24,6 +32,8 @@ def _parameters(signature: Signature) -> str:
 
 
 def _annotation(schema: JsonSchema) -> str:
+    if (item := stream_item(schema)) is not None:
+        return f"Stream[{_annotation(item)}]"
     match schema:
         case {"$ref": str(reference)}:
             return reference.rpartition("/")[2]

@@ -11,7 +11,9 @@ from golem.cli.commands.agent_type import find_type
 from golem.cli.errors import Problem
 from golem.cli.session import Session
 from golem.protocol.api import ResumeRequest, Status
+from golem.protocol.deployment import Mode
 from golem.protocol.ids import suggest
+from golem.sdk.proxies import Receipt
 
 AgentId = Annotated[str, typer.Argument(metavar="AGENT", help="""Such as 'Chat("alice")'.""")]
 MaxCount = Annotated[int | None, typer.Option(min=1, help="Stop after this many.")]
@@ -21,14 +23,17 @@ def list_agents(
     session: Session,
     agent_type: Annotated[str | None, typer.Argument(help="Only agents of this type.")] = None,
     status: Annotated[str | None, typer.Option(help="Only agents in this state.")] = None,
+    mode: Annotated[str, typer.Option(help="durable, or ephemeral.")] = "durable",
     max_count: MaxCount = None,
     scan_cursor: Annotated[str | None, typer.Option(help="Go on from an earlier list.")] = None,
 ) -> None:
     """List the app's agents."""
     if status and status.capitalize() not in (known := typing.get_args(Status)):
         raise Problem(f"There is no status {status!r}. {suggest(status, known)}")
+    if mode not in (modes := typing.get_args(Mode)):
+        raise Problem(f"There is no mode {mode!r}. {suggest(mode, modes)}")
     api = session.api()
-    page = api.agents(agent_type, status and status.capitalize(), scan_cursor, max_count)
+    page = api.agents(agent_type, status and status.capitalize(), scan_cursor, max_count, mode)
     if agent_type and not page.agents:
         find_type(api.agent_types(), agent_type)  # None at all may mean a misspelling.
     session.output.show_table(
@@ -42,11 +47,35 @@ def list_agents(
 
 
 def get(session: Session, agent: AgentId) -> None:
-    """Show an agent's status."""
+    """Show an agent's status, its open promises, and the calls that have yet to begin."""
     api, agent_id = session.agent(agent)
-    fields = asdict(api.agent(agent_id))
-    rows = [(k.replace("_", " ").capitalize(), v) for k, v in fields.items() if v is not None]
-    session.output.show_table(documents.Agent(**fields), ["", ""], rows)
+    details = api.agent(agent_id)
+    calls = (
+        f"{call.idempotency_key}  {call.method}  {call.scheduled_at or 'queued'}"
+        for call in details.waiting_calls
+    )
+    lists = {"waiting_calls": "\n".join(calls), "promises": "\n".join(details.promises)}
+    shown = (asdict(details) | lists).items()
+    rows = [(k.replace("_", " ").capitalize(), v) for k, v in shown if v not in (None, "")]
+    session.output.show_table(documents.Agent(**asdict(details)), ["", ""], rows)
+
+
+def cancel_invocation(
+    session: Session,
+    agent: AgentId,
+    key: Annotated[str, typer.Argument(help="The call's idempotency key.")],
+) -> None:
+    """Take back a queued or scheduled call that has not begun."""
+    api, agent_id = session.agent(agent)
+    if not api.link.cancel(Receipt(agent_id, key)):
+        api.agent(agent_id)  # Says so if there is no such agent.
+        raise Problem(
+            f"{agent_id} has no waiting call with the key {key!r}. It may have begun already. "
+            "`golem agent get` lists those that have not.",
+            "CONFLICT",
+        )
+    document = documents.Cancelled(agent_id=agent_id, idempotency_key=key)
+    session.output.show(document, f"Cancelled {key}")
 
 
 def delete(session: Session, agent: AgentId) -> None:
