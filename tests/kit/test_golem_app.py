@@ -33,9 +33,10 @@ def url(web):
 
 
 @pytest.mark.parametrize("round_number", [1, 2])
-def test_each_test_starts_with_no_agents_routes_or_skipped_time(
+def test_each_test_starts_with_no_agents_keys_routes_or_skipped_time(
     golem_app, clerk, url, round_number
 ):
+    assert clerk.visit() == 1
     (first,) = clerk.mark()
     assert (abs(first - time.time()) < 60, golem_app.http.requests) == (True, [])
     golem_app.http.on("GET", url, "here")
@@ -184,7 +185,20 @@ def test_an_effect_has_no_network(clerk, web, mode):
     assert not clerk.reaches("localhost", web.port)
 
 
-@pytest.mark.golem(effects_online=True)
+def test_sql_has_no_network(clerk, web):
+    with pytest.raises(golem.MethodRaised, match="online=True"):
+        clerk.query(f"postgresql://clerk@127.0.0.1:{web.port}/errands")
+
+
+@with_and_without_replay
+def test_a_skip_takes_an_atomic_region_through_its_reruns(golem_app, clerk, url, mode):
+    route = golem_app.http.on("GET", url, Response(status=400), Response(status=400), "at last")
+    call = golem_app.start(clerk.insist, url)
+    golem_app.skip(60)
+    assert (len(route.requests), call.result()) == (3, "at last")
+
+
+@pytest.mark.golem(online=True)
 def test_an_effect_can_be_given_the_network(clerk, web):
     assert clerk.reaches("localhost", web.port)
 

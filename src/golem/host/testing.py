@@ -18,14 +18,19 @@ from golem.host.errors import Refused
 from golem.host.operations import Job
 from golem.protocol.messaging import CallAgent, ReadStream
 from golem.protocol.network import Connect, HttpPart, HttpRequest
+from golem.protocol.stores import SqlFailure
 from golem.protocol.testing import OPERATION_HEADER, URL_HEADER, Conditions, Pause
-from golem.protocol.turns import Request
+from golem.store.buckets import BucketTable
 from golem.store.records import Address
 
 if TYPE_CHECKING:
     from golem.host.node import Node
 
 _POLL_SECONDS = 0.001
+NO_DATABASE = SqlFailure(
+    "InterfaceError",
+    "A test has no network. To use a database, mark it pytest.mark.golem(online=True).",
+)
 
 
 def _settings(node: "Node") -> Testing:
@@ -36,7 +41,7 @@ def _settings(node: "Node") -> Testing:
 
 def _name_of(job: Job) -> str:
     """Differs after a restart, so that late word of the old attempt is not taken for the new."""
-    return f"{os.getpid()}.{job.agent.journal.row.id}.{job.number}"
+    return f"{os.getpid()}.{job.agent.journal.row.id}.{job.operation.started}.{job.number}"
 
 
 def _jobs(node: "Node") -> list[Job]:
@@ -63,6 +68,7 @@ async def reset(node: "Node", conditions: Conditions) -> None:
         await asyncio.gather(*map(node.delete, addresses))
     node.store.write("DELETE FROM buckets")
     await node.store.synced()
+    await BucketTable(node.store).clear()
     testing.conditions = conditions
     testing.held.clear()
     clock.set_ahead(0)
@@ -81,7 +87,8 @@ async def pause(node: "Node", request: Pause) -> None:
         testing.held.add(request.operation)
 
 
-async def _is_waiting(node: "Node", job: Job, request: Request, retry_at: int) -> bool:
+async def _is_waiting(node: "Node", job: Job) -> bool:
+    request = job.operation.request
     if isinstance(request, CallAgent):
         return any(wait.label.job is job for wait in node.waits.of(job.agent.journal.row.address))
     if isinstance(request, ReadStream):
@@ -90,7 +97,7 @@ async def _is_waiting(node: "Node", job: Job, request: Request, retry_at: int) -
         except Refused:
             return False
         return not (page.items or page.ended)
-    return retry_at > clock.now() or _name_of(job) in _settings(node).held
+    return job.operation.retry_at > clock.now() or _name_of(job) in _settings(node).held
 
 
 def _lengths(node: "Node") -> dict[Address, int]:
@@ -103,9 +110,8 @@ async def _at_work(node: "Node") -> list[str]:
     await node.wake_due()
     busy = []
     for job in _jobs(node):
-        operation = job.agent.state.operations.get(job.number)
-        if operation and not await _is_waiting(node, job, operation.request, operation.retry_at):
-            request = operation.request
+        if job.is_open and not await _is_waiting(node, job):
+            request = job.operation.request
             what = f"{request.method} {request.url}" if isinstance(request, HttpRequest) else ""
             busy.append(f"{job.agent.name} is in {what or type(request).__name__}")
     for agent in list(node.loaded.values()):
@@ -127,7 +133,7 @@ async def _settle(node: "Node", timeout: float) -> list[str]:
 
 def _timers(node: "Node") -> list[int | None]:
     moment = clock.now()
-    retries = (job.agent.state.operations[job.number].retry_at for job in _jobs(node))
+    retries = (job.operation.retry_at for job in _jobs(node))
     return [
         *(agent.next_timer for agent in node.loaded.values()),
         *(retry_at for retry_at in retries if retry_at > moment),

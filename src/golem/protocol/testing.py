@@ -16,8 +16,8 @@ class Conditions(Document, frozen=True, forbid_unknown_fields=True):
     """Every request of every agent goes to this loopback port instead, as plain HTTP."""
     replay_every_turn: bool = False
     """Kill an agent's process after each turn, so that the next is reached by replay."""
-    effects_online: bool = False
-    """Let `@golem.effect` functions connect. No stand-in can answer their real sockets."""
+    online: bool = False
+    """Let effects and SQL connect. No stand-in can answer their real sockets."""
 
 
 class SkipRequest(Document, frozen=True, forbid_unknown_fields=True):

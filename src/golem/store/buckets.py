@@ -50,6 +50,10 @@ class BucketTable:
 
         self._store.when_synced(forget)
 
+    async def clear(self) -> None:
+        self._store.write("DELETE FROM buckets")
+        await self._store.synced()
+
     async def keys(self, prefix: Place, after: str | None) -> list[str]:
         """A page of the keys that start with `prefix.key`, in order."""
         if self._unsynced:

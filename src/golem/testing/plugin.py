@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "golem(manifest=None, replay=False, verify=True, effects_online=False): "
+        "golem(manifest=None, replay=False, verify=True, online=False): "
         "how golem_app runs this test's agents",
     )
 

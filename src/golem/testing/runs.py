@@ -61,7 +61,7 @@ class Run(contextlib.ExitStack):
         conditions = Conditions(
             http_port=stand_in.port,
             replay_every_turn=settings.replay,
-            effects_online=settings.effects_online,
+            online=settings.online,
         )
         server.reset(conditions)
         self.callback(server.reset, conditions)

@@ -16,7 +16,7 @@ class Settings:
     env: dict[str, str]
     replay: bool = False
     verify: bool = True
-    effects_online: bool = False
+    online: bool = False
 
     @classmethod
     def of(cls, test: pytest.Item) -> "Settings":

@@ -73,7 +73,7 @@ class FunctionEffect:
             return failure.death
         try:
             card = Card(agents.card.kinds, writable_folders=_WRITABLE_FOLDERS)
-            if self._testing and not self._testing.conditions.effects_online:
+            if self._testing and not self._testing.conditions.online:
                 card = replace(card, kinds=card.kinds - {"network"})
             allowance = replace(agents, card=card, seeds=[self._trusted()], unreplayed=True)
             disk = zygote.equip(process, allowance, agent.logbook.denied)

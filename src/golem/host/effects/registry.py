@@ -10,7 +10,7 @@ from golem.host.effects.functions import FunctionEffect
 from golem.host.effects.sql import SqlEffect
 from golem.host.errors import Refused
 from golem.host.operations import Effects, Job
-from golem.host.testing import to_stand_in
+from golem.host.testing import NO_DATABASE, to_stand_in
 from golem.protocol import messaging, stores
 from golem.protocol.network import Connect, HttpRequest
 from golem.protocol.turns import RunEffect
@@ -25,6 +25,7 @@ class EffectRegistry:
     def __init__(self, node: "Node") -> None:
         self._config = config = node.config
         self._http: HttpEffect | None = None
+        self._sql = SqlEffect(config.ca_file)
         agents, buckets = AgentCalls(node), Buckets(BucketTable(node.store))
         self.by_request: Effects = {
             Connect: self._use_network,
@@ -38,7 +39,7 @@ class EffectRegistry:
             stores.ReadKey: buckets.read,
             stores.WriteKey: buckets.write,
             stores.ListKeys: buckets.list,
-            stores.Sql: SqlEffect(config.ca_file).perform,
+            stores.Sql: self._use_database,
             messaging.OpenPromise: node.promises.open,
             messaging.CompletePromise: node.promises.complete_for_agent,
             messaging.OpenStream: node.streams.open,
@@ -62,6 +63,12 @@ class EffectRegistry:
         if self._config.testing:
             request = to_stand_in(request, job, self._config.testing)
         await self._http.perform(request, job)
+
+    async def _use_database(self, request: stores.Sql, job: Job) -> None:
+        if self._config.testing and not self._config.testing.conditions.online:
+            job.answer(NO_DATABASE, last=True)
+        else:
+            await self._sql.perform(request, job)
 
     async def close(self) -> None:
         if self._http is not None:

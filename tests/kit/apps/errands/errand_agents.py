@@ -75,6 +75,18 @@ class Clerk:
         self.fetch(url, (promise := golem.Promise[int]()).url)
         return promise.result()
 
+    def visit(self) -> int:
+        visits = golem.kv("visits")
+        visits["count"] = visits.get("count", 0) + 1
+        return visits["count"]
+
+    def insist(self, url: str) -> str:
+        with golem.atomic():
+            return urllib.request.urlopen(url).read().decode()
+
+    def query(self, url: str) -> None:
+        golem.sql.connect(url).cursor().execute("SELECT 1")
+
     def reaches(self, host: str, port: int) -> bool:
         return can_connect(host, port)
 
