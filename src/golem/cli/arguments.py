@@ -12,6 +12,7 @@ from golem.cli.feeds import Feed
 from golem.cli.signatures import stream_item
 from golem.protocol.deployment import JsonSchema, Method
 from golem.protocol.ids import parse_literal
+from golem.protocol.schemas import BYTES_FORMATS
 
 _BLOCK_BYTES = 64 * 1024
 _JSON_TYPES: dict[type, set[str]] = {
@@ -72,7 +73,7 @@ def _read_items(name: str, file: io.BufferedReader, choices: list[JsonSchema]) -
     with file:
         if _takes_bytes(choices):
             for block in iter(lambda: file.read1(_BLOCK_BYTES), b""):
-                yield base64.urlsafe_b64encode(block).decode()
+                yield base64.b64encode(block).decode()
             return
         for number, line in enumerate(file, 1):
             content = line.removesuffix(b"\n").removesuffix(b"\r")
@@ -108,7 +109,7 @@ def _read_value(name: str, word: str, choices: list[JsonSchema]) -> Any:
 
 def _read_content(name: str, content: bytes, choices: list[JsonSchema]) -> Any:
     if _takes_bytes(choices):
-        return base64.urlsafe_b64encode(content).decode()
+        return base64.b64encode(content).decode()
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -117,7 +118,7 @@ def _read_content(name: str, content: bytes, choices: list[JsonSchema]) -> Any:
 
 
 def _takes_bytes(choices: list[JsonSchema]) -> bool:
-    return any(choice.get("format") in ("base64url", "binary") for choice in choices)
+    return any(choice.get("format") in BYTES_FORMATS for choice in choices)
 
 
 def _takes_only_text(choices: list[JsonSchema]) -> bool:

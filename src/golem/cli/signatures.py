@@ -2,6 +2,7 @@
 
 from golem.protocol.deployment import AgentType, JsonSchema, Method, Signature
 from golem.protocol.messaging import STREAM_MARK
+from golem.protocol.schemas import BYTES_FORMATS, is_non_finite
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 
@@ -38,7 +39,7 @@ def _annotation(schema: JsonSchema) -> str:
         case {"$ref": str(reference)}:
             return reference.rpartition("/")[2]
         case {"anyOf": list(members)} | {"oneOf": list(members)}:
-            return " | ".join(map(_annotation, members))
+            return " | ".join(_annotation(it) for it in members if not is_non_finite(it))
         case {"enum": list(values)}:
             return f"Literal{values}"
         case {"const": value}:
@@ -53,6 +54,8 @@ def _annotation(schema: JsonSchema) -> str:
             return f"dict[str, {_annotation(values)}]"
         case {"type": "object"}:
             return "dict"
-        case {"format": "base64url" | "binary"}:
+        case {"format": str(form)} if form in BYTES_FORMATS:
             return "bytes"
+        case {"format": "decimal"}:
+            return "Decimal"
     return _SCALARS.get(str(schema.get("type")), "Any")

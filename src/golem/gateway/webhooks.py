@@ -23,8 +23,8 @@ from golem.store.records import StorageError
 def _as_json(body: bytes, media_type: str, schema: JsonSchema) -> bytes:
     """A promise of bytes takes any body as it is, and one of text takes any that is not JSON."""
     if schema.get("type") == "string":
-        if schema.get("format") == "base64url":
-            return msgspec.json.encode(base64.urlsafe_b64encode(body).decode())
+        if schema.get("format") in ("base64", "base64url"):
+            return msgspec.json.encode(base64.b64encode(body).decode())
         if not media_type.endswith("json"):
             return msgspec.json.encode(body.decode())
     # `curl -d` labels JSON as a form too.
