@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from golem.sdk.agents import agent, read_only, remote
+from golem.sdk.agents import agent, prompt_hint, read_only, remote
 from golem.sdk.effects import effect
 from golem.sdk.errors import (
     AgentStopped,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from golem.protocol.deployment import AgentType
     from golem.sdk.buckets import Blobs, KeyValue, blobs, kv
     from golem.sdk.client import Client
+    from golem.sdk.content import Binary, Multimodal, Text
     from golem.sdk.inside import (
         agent_id,
         agent_types,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from golem.sdk.proxies import Receipt, Scheduled, schedule, trigger
     from golem.sdk.regions import CompensationFailed, Saga, atomic, infallible_saga, saga
     from golem.sdk.rest import ServerUnreachable
+    from golem.sdk.restrictions import Extensions, Hosts, Inline, Languages, MimeTypes
     from golem.sdk.retries import Failure, RetryPolicy, at_most_once, idempotency_key, retry
     from golem.sdk.streams import Stream
 else:
@@ -45,10 +47,12 @@ else:
         "sdk.regions": "CompensationFailed Saga atomic infallible_saga saga",
         "sdk.retries": "Failure RetryPolicy at_most_once idempotency_key retry",
         "sdk.client": "Client",
+        "sdk.content": "Binary Multimodal Text",
         "sdk.inside": "agent_id agent_types complete get get_by_id invoke invoke_async phantom",
         "sdk.promises": "Promise",
         "sdk.proxies": "Receipt Scheduled schedule trigger",
         "sdk.rest": "ServerUnreachable",
+        "sdk.restrictions": "Extensions Hosts Inline Languages MimeTypes",
         "sdk.streams": "Stream",
     }
 
@@ -70,16 +74,23 @@ __version__ = "0.1.0"
 __all__ = [
     "AgentStopped",
     "AgentType",
+    "Binary",
     "Blobs",
     "CallFailed",
     "Client",
     "CompensationFailed",
     "Deadlock",
     "Error",
+    "Extensions",
     "Failure",
+    "Hosts",
+    "Inline",
     "InvalidCall",
     "KeyValue",
+    "Languages",
     "MethodRaised",
+    "MimeTypes",
+    "Multimodal",
     "Promise",
     "ReadOnlyViolation",
     "Receipt",
@@ -88,6 +99,7 @@ __all__ = [
     "Scheduled",
     "ServerUnreachable",
     "Stream",
+    "Text",
     "Unsupported",
     "agent",
     "agent_id",
@@ -105,6 +117,7 @@ __all__ = [
     "invoke_async",
     "kv",
     "phantom",
+    "prompt_hint",
     "read_only",
     "remote",
     "retry",

@@ -61,7 +61,7 @@ def test_arguments_by_name():
     ("annotation", "content", "expected"),
     [
         (str, b'"quoted"\n', '"quoted"\n'),
-        (bytes, b"\xff\xfe", base64.urlsafe_b64encode(b"\xff\xfe").decode()),
+        (bytes, b"\xff\xfe", base64.b64encode(b"\xff\xfe").decode()),
         (list[int], b"\xef\xbb\xbf[1,\r\n 2]\r\n", [1, 2]),
     ],
 )
@@ -74,7 +74,7 @@ def test_a_file_as_an_argument(tmp_path, annotation, content, expected):
     ("annotation", "words", "advice"),
     [
         (int, ["five"], "takes integer"),
-        (list[float], ["[NaN]"], "not a Python or JSON literal"),
+        (list[float], ["[1e999]"], "not a Python or JSON literal"),
         (str, ["a", "1", "c"], "quotes around text"),
         (str, ["a", "value=b"], "given twice"),
         (str, ["other=1", "a"], "needs a name"),
@@ -105,7 +105,7 @@ def test_printed_json_has_no_control_characters_and_means_the_same(text):
     [
         (Iterator[str], b"a\r\n\n 42\n@b", ["a", "", " 42", "@b"]),
         (Iterator[dict[str, int]] | None, b'{"a": 1}\n\n{"b": 2}\n', [{"a": 1}, {"b": 2}]),
-        (Iterator[bytes], b"\xff\n\xff", ["_wr_"]),
+        (Iterator[bytes], b"\xff\n\xff", ["/wr/"]),
     ],
 )
 def test_a_file_for_a_stream_is_read_by_the_items_type(tmp_path, annotation, content, expected):

@@ -59,7 +59,7 @@ def test_nested_streams_are_labelled_with_their_place(cli, on_source):
     report, *lines = cli.run(*on_source, "report").stdout.split("\n/")
     assert json.loads(report)["title"] == "sales"
     assert sorted((line.strip() for line in lines), key=lambda line: line[0]) == [
-        *("attachments/scan: _w==", "attachments/scan: __8="),
+        *("attachments/scan: /w==", "attachments/scan: //8="),
         *("rows: 0", "rows: 1", "rows: 2"),
     ]
     triangle = sorted(cli.run(*on_source, "triangle").stdout.splitlines())

@@ -1,16 +1,20 @@
 """Checks a call against the published schema, before anything is journaled."""
 
+import itertools
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from golem.host.errors import Refused
+from golem.host.formats import Format
 from golem.protocol.deployment import JsonSchema, Signature
 from golem.protocol.ids import suggest
 
 _PLAIN_TYPES = {"string": str, "integer": int, "boolean": bool}
 _MAX_PROBLEM_LENGTH = 300
+_MAX_PROBLEMS_WEIGHED = 20
 
 
 def _fetch_nothing(uri: str) -> Any:
@@ -22,16 +26,35 @@ def validator_for(schema: JsonSchema) -> jsonschema_rs.Validator:
     return jsonschema_rs.Draft202012Validator(
         schema,
         retriever=_fetch_nothing,
-        validate_formats=False,
+        keywords={"format": Format},
         pattern_options=jsonschema_rs.RegexOptions(),
     )
+
+
+def _most_telling(errors: Iterable[jsonschema_rs.ValidationError]) -> jsonschema_rs.ValidationError:
+    """In a union, the problem with the member that the value was meant to be, if that is clear."""
+    first = list(itertools.islice(errors, _MAX_PROBLEMS_WEIGHED))
+    error = next((it for it in first if it.schema_path[-1:] == ["format"]), first[0])
+    depth = len(error.instance_path)
+
+    def rules_out(problem: jsonschema_rs.ValidationError) -> bool:
+        keyword, below = problem.schema_path[-1], len(problem.instance_path) - depth
+        return (below == 0 and keyword in ("type", "enum")) or (below <= 1 and keyword == "const")
+
+    meant = [
+        problems
+        for problems in getattr(error.kind, "context", ())
+        if not any(map(rules_out, problems))
+        or any(it.schema_path[-1] == "format" for it in problems)
+    ]
+    return _most_telling(meant[0]) if len(meant) == 1 and meant[0] else error
 
 
 def problem_with(validator: jsonschema_rs.Validator, value: Any) -> str | None:
     try:
         if validator.is_valid(value):
             return None
-        error = next(validator.iter_errors(value))
+        error = _most_telling(validator.iter_errors(value))
     except ValueError as unreadable:
         return f"{unreadable}."
     message = error.message

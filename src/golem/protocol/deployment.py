@@ -14,7 +14,7 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
 JsonSchema = dict[str, Any]
 Mode = Literal["durable", "ephemeral"]
 
-GUEST_REQUIREMENTS = ("pydantic>=2.9,<3", "msgspec>=0.19", "httptools>=0.6.4", "tzdata")
+GUEST_REQUIREMENTS = ("pydantic>=2.11,<3", "msgspec>=0.19", "httptools>=0.6.4", "tzdata")
 """What the SDK and the guest import. A build resolves these along with the app's own."""
 
 
@@ -51,7 +51,7 @@ class ComponentSpec(Document, frozen=True, forbid_unknown_fields=True):
 
 class Signature(Document, frozen=True):
     parameters: list[str]
-    """Names, in the order that positional arguments take."""
+    """The keys of `schema`, in the order that positional arguments take."""
     schema: JsonSchema
     """Of the object that holds the arguments by name."""
     is_plain: bool = False
@@ -65,6 +65,8 @@ class Method(Document, frozen=True):
     input: Signature
     output: JsonSchema
     read_only: bool = False
+    prompt_hint: str = ""
+    """Tells a model when to call it."""
 
 
 class AgentType(Document, frozen=True):
@@ -75,6 +77,8 @@ class AgentType(Document, frozen=True):
     mode: Mode = "durable"
     module: str = ""
     """Where its class is defined."""
+    prompt_hint: str = ""
+    """Tells a model when to create one."""
 
 
 def no_such_agent_type(name: str) -> str:

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import json
+import math
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -25,13 +26,30 @@ class _JsonWords(ast.NodeTransformer):
         return ast.Constant(_JSON_WORDS[node.id]) if node.id in _JSON_WORDS else node
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is too large for a float")
+    return number
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) != len(pairs):
+        raise ValueError("a key is given twice")
+    return result
+
+
+def _load(text: str) -> Any:
+    """NaN and Infinity stay words, which is their form on the wire."""
+    return json.loads(text, parse_constant=str, parse_float=_finite, object_pairs_hook=_object)
+
+
 def _evaluate(node: ast.expr, source: str) -> Any:
     """JSON is tried first, since Python reads `"\\/"` and surrogate pairs differently."""
     try:
-        return json.loads(ast.get_source_segment(source, node) or "")
+        return _load(ast.get_source_segment(source, node) or "")
     except ValueError:
         value = ast.literal_eval(_JsonWords().visit(node))
-        return json.loads(json.dumps(value, default=_set_as_list))
+        return _load(json.dumps(value, default=_set_as_list, allow_nan=False))
 
 
 def _set_as_list(value: object) -> list[Any]:
@@ -47,7 +65,7 @@ def parse_literal(text: str) -> Any:
     """Reads a JSON or Python literal as a JSON value. Raises `ValueError` for anything else."""
     try:
         try:
-            return json.loads(text)
+            return _load(text)
         except ValueError:
             return _evaluate(ast.parse(text.strip(), mode="eval").body, text.strip())
     except _UNREADABLE:

@@ -1,18 +1,20 @@
 """`@golem.agent`, and what is known about a class that has it."""
 
+import contextlib
 import inspect
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, partialmethod, singledispatchmethod
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 if TYPE_CHECKING:
-    from golem.protocol.deployment import AgentType, Mode
+    from golem.protocol.deployment import AgentType, Method, Mode
     from golem.sdk.values import Function
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 READ_ONLY_MARK = "__golem_read_only__"
+_PROMPT_HINT_MARK = "__golem_prompt_hint__"
 
 registry: dict[type, "Definition"] = {}
 """Every agent type that has been imported."""
@@ -34,30 +36,46 @@ class Definition:
         def __init__(self: object) -> None: ...  # noqa: N807
 
         own = inspect.getattr_static(self.cls, "__init__")
-        return Function(__init__ if own is object.__init__ else own)
+        with _blaming("__init__"):
+            return Function(__init__ if own is object.__init__ else own, role="identity")
 
     @cached_property
     def methods(self) -> dict[str, "Function"]:
         from golem.sdk.values import Function
 
-        members = inspect.getmembers_static(self.cls, inspect.isfunction)
-        return {name: Function(member) for name, member in members if not name.startswith("_")}
+        found = {}
+        for name, member in inspect.getmembers_static(self.cls, _is_method):
+            if not name.startswith("_"):
+                with _blaming(name):
+                    if isinstance(member, partialmethod | singledispatchmethod):
+                        raise TypeError(f"A {type(member).__name__} has no one signature.")
+                    is_static = isinstance(member, staticmethod)
+                    found[name] = Function(_function_in(member), is_method=not is_static)
+        return found
+
+    def _describe_method(self, name: str) -> "Method":
+        from golem.protocol.deployment import Method
+        from golem.sdk import docstrings
+
+        function, member = self.methods[name], getattr(self.cls, name)
+        docstring = docstrings.parse(inspect.getdoc(member))
+        with _blaming(name):
+            return Method(
+                name=name,
+                description=docstring.description,
+                is_async=function.is_async or function.is_async_generator,
+                input=function.signature(docstring.named),
+                output=function.output(docstring.result),
+                read_only=function.is_read_only,
+                prompt_hint=getattr(member, _PROMPT_HINT_MARK, ""),
+            )
 
     def describe(self) -> "AgentType":
-        from golem.protocol.deployment import AgentType, Method
+        from golem.protocol.deployment import AgentType
+        from golem.sdk import docstrings
         from golem.sdk.values import mentions_streams
 
-        methods = [
-            Method(
-                name=name,
-                description=inspect.getdoc(getattr(self.cls, name)) or "",
-                is_async=function.is_async or function.is_async_generator,
-                input=function.signature(),
-                output=function.result.schema(),
-                read_only=function.is_read_only,
-            )
-            for name, function in self.methods.items()
-        ]
+        methods = list(map(self._describe_method, self.methods))
         for method in methods:
             if method.read_only and self.mode == "ephemeral":
                 raise TypeError(
@@ -65,16 +83,41 @@ class Definition:
                 )
             if method.read_only and mentions_streams([method.input.schema, method.output]):
                 raise TypeError(f"{method.name} is read-only, so it cannot take or give a stream.")
-        if mentions_streams(self.constructor.signature().schema):
+        docstring, function = docstrings.parse(self.cls.__doc__), self.constructor
+        of_init = docstrings.parse(inspect.getattr_static(self.cls, "__init__").__doc__)
+        with _blaming("__init__"):
+            constructor = function.signature(docstring.named | of_init.named)
+        if mentions_streams(constructor.schema):
             raise TypeError("A constructor cannot take a stream.")
         return AgentType(
             mode=self.mode or "durable",
             module=self.cls.__module__,
             name=self.name,
-            description=inspect.cleandoc(self.cls.__doc__ or ""),
-            constructor=self.constructor.signature(),
+            description=docstring.description,
+            constructor=constructor,
             methods=methods,
+            prompt_hint=getattr(self.cls, _PROMPT_HINT_MARK, ""),
         )
+
+
+def _is_method(member: object) -> bool:
+    """Also behind a decorator that gives an object, such as `functools.cache`."""
+    if inspect.isfunction(member) or isinstance(member, partialmethod | singledispatchmethod):
+        return True
+    binds = inspect.ismethoddescriptor(member)
+    return binds and inspect.isfunction(inspect.unwrap(member))  # type: ignore[arg-type]
+
+
+def _function_in(member: Any) -> Any:
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
+
+
+@contextlib.contextmanager
+def _blaming(method: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise TypeError(f"In {method}: {' '.join(str(error).splitlines()[:2])}".strip()) from error
 
 
 @overload
@@ -111,8 +154,20 @@ def read_only(method: F, /) -> F:
     Its results are cached until another method of the agent ends, and a cached one is given
     without waiting in line or waking the agent.
     """
-    setattr(method, READ_ONLY_MARK, True)
+    setattr(_function_in(method), READ_ONLY_MARK, True)
     return method
+
+
+def prompt_hint(hint: str, /) -> Callable[[F], F]:
+    """Tells a model when to create an agent of this class, or when to call this method."""
+    if not isinstance(hint, str):
+        raise TypeError('Give the hint as text: @golem.prompt_hint("Use this to ...").')
+
+    def mark(target: F) -> F:
+        setattr(_function_in(target), _PROMPT_HINT_MARK, hint)
+        return target
+
+    return mark
 
 
 def definition_of(cls: type) -> Definition:

@@ -231,9 +231,9 @@ def _untyped(arguments: Arguments) -> bytes:
 
 
 def untyped_json(value: object) -> bytes:
-    import pydantic_core
+    from golem.sdk import untyped
 
     try:
-        return pydantic_core.to_json(value, bytes_mode="base64", inf_nan_mode="strings")
+        return untyped.to_json(value, "argument")
     except ValueError as error:
         raise InvalidCall(f"A value has no JSON form: {error}", "INVALID_ARGUMENTS") from None

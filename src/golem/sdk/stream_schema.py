@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections import abc
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import pydantic_core
 from pydantic_core import core_schema
 
 from golem.protocol.messaging import STREAM_KEY, STREAM_MARK
+from golem.sdk.core_nodes import building
 from golem.sdk.streams import RemoteStream, Source, Stream
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ STREAM_TYPES = (
 )
 
 _HOOK = "__get_pydantic_core_schema__"
-_recognising = threading.RLock()
 
 
 class Outgoing(NamedTuple):
@@ -41,6 +40,8 @@ class Exports:
 
     found: dict[int, Outgoing] = field(default_factory=dict)
     ids: dict[int, str] = field(default_factory=dict)
+    untyped: dict[int, object] = field(default_factory=dict)
+    """The parts that had no annotation, by identity."""
 
 
 @contextlib.contextmanager
@@ -50,7 +51,7 @@ def recognising_iterators() -> Iterator[None]:
     def hook(cls: type, annotation: Any, handler: Any) -> Any:
         return core_schema_for(annotation, handler) if cls in STREAM_TYPES else handler(annotation)
 
-    with _recognising, contextlib.ExitStack() as stack:
+    with building, contextlib.ExitStack() as stack:
         for cls in abc.Iterator, abc.AsyncIterable:
             if _HOOK not in vars(cls):
                 setattr(cls, _HOOK, classmethod(hook))
@@ -75,6 +76,8 @@ def core_schema_for(annotation: Any, handler: Any) -> core_schema.CoreSchema:
         raise ValueError("should be an iterator, an async iterator or a list")
 
     def from_json(value: Any, info: core_schema.ValidationInfo) -> Stream[Any]:
+        if isinstance(info.context, Exports):  # The sender is reading back what it wrote.
+            return Stream(())
         source: Source | None = info.context
         if isinstance(value, list):
             return Stream([item().load(pydantic_core.to_json(each), source) for each in value])

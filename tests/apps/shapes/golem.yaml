@@ -1,0 +1,4 @@
+app: shapes
+components:
+  shapes:main:
+    module: agents
