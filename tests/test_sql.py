@@ -156,6 +156,24 @@ def test_a_regions_rerun_repeats_what_was_rolled_back_and_not_what_was_committed
     assert (len(web.at("/inner")), server.divergence(books.clerk())) == (3, None)
 
 
+def test_a_hidden_transaction_holds_no_lock_against_the_rerun(server, books, web):
+    server.call(books.clerk(), "open_accounts")
+    web.fallback = lambda e: e.hold() if len(web.seen) == 1 else e.reply(b"")
+    code = """
+        reader, writer = golem.sql.connect(url), golem.sql.connect(url)
+        with golem.atomic():
+            reader.execute("SELECT * FROM accounts FOR UPDATE"); reader.rollback()
+            writer.execute("UPDATE accounts SET balance = balance + 1")
+            post(web)
+            writer.commit()
+    """
+    server.trigger(books.clerk(), "run", code, {"web": web.url}, key="k")
+    until(lambda: web.seen)
+    server.crash(books.clerk())
+    server.call(books.clerk(), "run", code, {"web": web.url}, key="k")
+    assert books.query("SELECT balance FROM accounts ORDER BY name") == [(1001,), (1,)]
+
+
 def test_values_come_back_as_the_usual_driver_gives_them(server, books):
     columns = (
         "n numeric(30, 10), d date, t time(6), j json, f double precision, i bigint, s text, z int"

@@ -94,6 +94,7 @@ class Agent:
         self.policies = services.policies
         self.resources = contextlib.ExitStack()
         """What effects hold for it, until it is unloaded."""
+        self.after_rewind: Callable[[], None] = lambda: None
         self._services = services
         self._card = component.allowance(journal.row.agent_type).card
         self.logbook = Logbook(journal, self._announce)
@@ -325,12 +326,7 @@ class Agent:
             self.logbook.note(f"Its process died while it was idle. {death.reason}")
             self.advance()  # It may have calls scheduled.
             return
-        context = {
-            "verb": "trap",
-            "trap-type": "out-of-memory"
-            if "memory" in death.reason.partition("\n")[0]
-            else "unknown",
-        }
+        context = {"verb": "trap", "trap-type": death.trap_type}
         if death.blameless:
             self._crashed(death.reason, now() + _BLAMELESS_RETRY_NS, None)
         elif retry := self.policies.decide(
@@ -361,6 +357,7 @@ class Agent:
             Rewound(now(), checkpoint.operation.start.operation, reason, next_at, attempts)
         )
         self._operations.abandon(only_closed=True)
+        self.after_rewind()
         self._operations.resume_inside()
         self.advance()
 

@@ -173,8 +173,11 @@ def disk_limit_passed(limits: Limits) -> str:
     )
 
 
+MEMORY_LIMIT_PASSED = "It passed its memory limit"
+
+
 def memory_limit_passed(limits: Limits) -> str:
     return (
-        f"It passed its memory limit of {format_bytes(limits.memory_bytes)}. "
+        f"{MEMORY_LIMIT_PASSED} of {format_bytes(limits.memory_bytes)}. "
         "Raise `limits.memory` in golem.yaml, or keep less."
     )

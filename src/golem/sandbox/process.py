@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from golem.protocol import wire
-from golem.sandbox.caller import Caller, Grants, OverLimit, disk_limit_passed
+from golem.sandbox.caller import MEMORY_LIMIT_PASSED, Caller, Grants, OverLimit, disk_limit_passed
 from golem.sandbox.channel import Channel
 from golem.sandbox.disk import remove_tree
 
@@ -28,6 +28,10 @@ class Death(NamedTuple):
     reason: str
     blameless: bool = False
     """The machine was at fault, so it does not count against the agent's retries."""
+
+    @property
+    def trap_type(self) -> str:
+        return "out-of-memory" if self.reason.startswith(MEMORY_LIMIT_PASSED) else "unknown"
 
 
 class Usage(NamedTuple):

@@ -92,7 +92,6 @@ class FunctionEffect:
 
     async def perform(self, request: RunEffect, job: Job) -> None:
         share = self._shares.setdefault(job.agent, asyncio.Semaphore(_MAX_PER_AGENT))
-        context = {"verb": "trap", "trap-type": "unknown", "function": request.name}
         has_run, once = job.may_have_run, job.operation.start.once
         while True:
             if once and has_run:
@@ -105,6 +104,7 @@ class FunctionEffect:
                     ending = await self._attempt(request, job, beside)
             if isinstance(ending, Completed):
                 return job.answer(ending, last=True)
+            context = {"verb": "trap", "trap-type": ending.trap_type, "function": request.name}
             if ending.blameless:
                 await asyncio.sleep(0 if beside.dying else _BLAMELESS_RETRY_SECONDS)
             elif once or not await job.retry(ending.reason, context):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from golem.core.authority import Access
 from golem.core.operation import Operation
+from golem.core.state import AgentState
 from golem.host.databases.driver import Disconnected, Driver, Failed
 from golem.host.databases.session import Session
 from golem.host.operations import Job
@@ -192,6 +193,7 @@ class SqlEffect:
         if job.agent not in self._sessions:
             self._sessions[job.agent] = {}
             job.agent.resources.callback(self._drop_all, job.agent)
+            job.agent.after_rewind = partial(self._drop_hidden, job.agent, job.agent.state)
         sessions = self._sessions[job.agent]
         if request.connection not in sessions:
             if len(sessions) >= _MAX_CONNECTIONS:
@@ -204,6 +206,13 @@ class SqlEffect:
             name = job.key_for(f"connection/{request.connection}")
             sessions[request.connection] = Session(name, self._ca_file)
         return sessions[request.connection]
+
+    def _drop_hidden(self, agent: object, state: AgentState) -> None:
+        """A transaction that has been taken back must not hold locks against the rerun."""
+        for number, session in self._sessions.get(agent, {}).items():
+            transaction = state.transactions.get(number)
+            if session.applied and session.applied != (transaction and transaction.statements):
+                session.drop()
 
     def _drop_all(self, agent: object) -> None:
         for session in self._sessions.pop(agent).values():
