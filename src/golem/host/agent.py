@@ -124,6 +124,9 @@ class Agent:
         ):
             return
         state, moment = self.state, now()
+        if self._was_interrupted and state.region and state.turns > state.region.checkpoint.turns:
+            self.rewind(state.region.checkpoint, "The atomic region was interrupted.")
+            return
         while (scheduled := state.inbox.next_release()) and scheduled[0] <= moment:
             self.journal.append(Released(moment, scheduled[1]))
         is_lost = self.process is None and (self._process_wanted or self._operations.outside_lost)
@@ -132,8 +135,6 @@ class Agent:
             looks = (due, scheduled and scheduled[0], *self._tend_wait(moment, due))
             if when := min(filter(None, looks), default=None):
                 self._alarm.ring_by(when, moment)
-        elif self._was_interrupted and state.region and state.turns > state.region.checkpoint.turns:
-            self.rewind(state.region.checkpoint, "The atomic region was interrupted.")
         elif self.process is None:
             self._down_since = self._down_since or moment
             self._rebuilding = asyncio.create_task(self._rebuild())
@@ -352,7 +353,10 @@ class Agent:
         if self._shadow is not None:
             self._shadow.cancel()
         self._release_process()
-        next_at, attempts = retry or (0, None)
+        next_at, attempts = retry or (
+            self.state.last_crash.next_at if self.state.last_crash else 0,
+            None,
+        )
         self.journal.append(
             Rewound(now(), checkpoint.operation.start.operation, reason, next_at, attempts)
         )
