@@ -147,6 +147,38 @@ def test_concurrent_requests_keep_their_own_keys_in_a_rerun(run, web):
     assert (len(web.at("/pay")), len({(seen.key, seen.body) for seen in web.at("/pay")})) == (16, 4)
 
 
+@pytest.mark.parametrize(
+    "spawn",
+    [
+        "asyncio.create_task(in_task(who))",
+        "asyncio.wrap_future(pool.submit(contextvars.copy_context().run, in_thread, who))",
+        "threading.Thread(target=in_thread, args=(who,)).start()",
+    ],
+)
+def test_a_call_that_overtakes_another_in_a_rerun_does_not_take_its_answer(run, web, spawn):
+    web.routes["/run"] = lambda e: e.reply(b"%d" % len(web.at("/run")))
+    code = f"""
+        import concurrent.futures, contextvars, threading
+        callee, got = golem.get(Actor, name + "-callee"), {{}}
+        def in_thread(who):
+            time.sleep(delays[who])
+            got[who] = callee.hear(f"{{who}} {{time.time()}}")
+        async def in_task(who):
+            await asyncio.sleep(delays[who])
+            got[who] = await callee.hear_later(f"{{who}} {{time.time()}}", 0)
+        pool = concurrent.futures.ThreadPoolExecutor(2)
+        with golem.atomic():
+            is_first_run = post(url + "/run") == "1"
+            delays = {{"a": 0, "b": 60}} if is_first_run else {{"a": 0.2, "b": 0}}
+            started = [{spawn} for who in "ab"]
+            while len(got) < (1 if is_first_run else 2):
+                await asyncio.sleep(0.01)
+            assert not is_first_run
+        got
+    """
+    assert run(code, "run_async") == {"a": 1, "b": 2}
+
+
 def test_other_threads_and_tasks_pause_and_lose_nothing(run, web):
     web.routes["/slow"] = lambda e: until(lambda: web.at("/inside")) and e.reply(b"slow")
     web.routes["/inside"] = lambda e: e.reply(b"", 200 if len(web.at("/inside")) > 1 else 400)

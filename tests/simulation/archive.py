@@ -5,7 +5,7 @@ import apsw
 from golem.core.wording import describe_entry
 from golem.protocol.messaging import Opened
 from golem.protocol.network import HttpRequest
-from golem.protocol.oplog import Appended, Arrived, Resumed, Stopped, Turn, Withdrawn
+from golem.protocol.oplog import Appended, Arrived, Resumed, Rewound, Stopped, Turn, Withdrawn
 from golem.protocol.turns import Answer, Completed, Emit, Finish, Invoke, Respond, Start
 from golem.store import codec
 
@@ -38,6 +38,8 @@ class Oplog:
         self.is_stopped = False
         self.requests = {}
         """Bodies, by operation."""
+        self.standing_turns = []
+        """Those that no rewind has hidden."""
 
     def at(self, position):
         return self.entries[position - 1]
@@ -89,13 +91,23 @@ class Archive:
                 oplog.unfinished.discard(key)
             case Stopped() | Resumed():
                 oplog.is_stopped = isinstance(entry, Stopped)
+            case Rewound():
+                self._rewind(oplog, entry.operation)
             case Turn():
+                oplog.standing_turns.append(entry)
                 for command in entry.commands:
                     match command:
                         case Start(operation, HttpRequest(body=body)):
                             oplog.requests[operation] = body
                         case Finish():
                             oplog.unfinished.discard(oplog.at(entry.invocation).event.key)
+
+    def _rewind(self, oplog, region):
+        turns = oplog.standing_turns
+        while not any(isinstance(c, Start) and c.operation == region for c in turns[-1].commands):
+            turns.pop()
+        for operation in [operation for operation in oplog.requests if operation > region]:
+            self._answered.discard(oplog.requests.pop(operation))
 
     def has_answered(self, request_body):
         return request_body in self._answered

@@ -1,5 +1,7 @@
 """An agent's code. What it says depends on the events that it is given, and on nothing else."""
 
+import contextlib
+import inspect
 import types
 import zlib
 from collections import deque
@@ -9,7 +11,7 @@ import msgspec
 
 from golem.core.state import elapsed
 from golem.protocol import wire
-from golem.protocol.messaging import AwaitRoom, OpenStream
+from golem.protocol.messaging import AwaitRoom, BeginRegion, OpenStream
 from golem.protocol.turns import Cancel, Emit, EndStream, Finish, Invoke, Respond, Returned, Start
 from simulation.programs import run_steps
 
@@ -41,7 +43,8 @@ class Guest:
         self._digest = 0
         self._replies, self._open = {}, set()
         self._commands, self._tasks = [], {}
-        self._label = self._outcome = None
+        self._label = self._outcome = self._running = None
+        self._paused, self._lanes = set(), {}
 
     @property
     def digest(self):
@@ -60,19 +63,24 @@ class Guest:
                 self._replies[event.operation].append(event.reply)
                 if event.last:
                     self._open.remove(event.operation)
-        while task := next((t for t, wait in self._tasks.items() if self._is_over(*wait)), None):
+        while task := next((t for t, wait in self._awake() if self._is_over(*wait)), None):
+            self._running = task
             try:
                 self._tasks[task] = task.send(None)
             except StopIteration:
                 del self._tasks[task]
         commands, self._commands = self._commands, []
-        deadlines = [deadline for _, deadline in self._tasks.values() if deadline is not None]
+        deadlines = [deadline for _, (_, deadline) in self._awake() if deadline is not None]
         return wire.Rest(choices, commands, min(deadlines, default=None))
+
+    def _awake(self):
+        return ((task, wait) for task, wait in self._tasks.items() if task not in self._paused)
 
     def _is_over(self, is_ready, deadline):
         return is_ready() or (deadline is not None and deadline <= self.monotonic)
 
-    def _spawn(self, task):
+    def _spawn(self, task, lane=0):
+        self._lanes[task] = lane
         self._tasks[task] = (lambda: True), None
         return task
 
@@ -105,7 +113,7 @@ class Guest:
         operation = len(self._replies) + 1
         self._replies[operation] = deque()
         self._open.add(operation)
-        self.command(Start(operation, request))
+        self.command(Start(operation, request, lane=self._lanes[self._running]))
         return operation
 
     def is_open(self, operation):
@@ -134,8 +142,21 @@ class Guest:
         await _until(lambda: False, self.monotonic + nanoseconds)
 
     async def together(self, *coroutines):
-        tasks = [self._spawn(coroutine) for coroutine in coroutines]
+        lane = self._lanes[self._running]
+        tasks = [self._spawn(work, 4 * lane + n) for n, work in enumerate(coroutines, 1)]
         await _until(lambda: not any(task in self._tasks for task in tasks))
+
+    @contextlib.asynccontextmanager
+    async def atomic(self):
+        # Python would warn of a task that is discarded with its guest before it has begun.
+        await _until(
+            lambda: inspect.CORO_CREATED not in map(inspect.getcoroutinestate, self._tasks)
+        )
+        self._paused = self._tasks.keys() - {self._running}
+        await self.reply(operation := self.start(BeginRegion()))
+        yield operation
+        self.cancel(operation)
+        self._paused = set()
 
     async def open_outlet(self, *, is_result):
         operation = self.start(OpenStream(is_result))

@@ -11,7 +11,7 @@ import pytest
 
 from golem.host.agent import Agent
 from golem.host.read_cache import ReadCache
-from golem.protocol.oplog import Stopped, Suspended, Withdrawn
+from golem.protocol.oplog import Rewound, Stopped, Suspended, Withdrawn
 from simulation.archive import Archive
 from simulation.checkers import CHECKERS, Evidence
 from simulation.client import Client
@@ -160,6 +160,7 @@ def _summarise(world):
         fingerprint = zlib.crc32(b"".join(oplog.contents), fingerprint)
         tally["entries"] += len(oplog.entries)
         tally["suspensions"] += len(oplog.of_kind(Suspended))
+        tally["regions rerun"] += len(oplog.of_kind(Rewound))
         tally.update(f"agents {stop.cause}" for stop in oplog.of_kind(Stopped))
         tally.update(f"calls withdrawn ({end.why.code})" for end in oplog.of_kind(Withdrawn))
     tally["calls accepted"] = sum(fact[0] == "accepted" for fact in world.archive.facts)

@@ -1,4 +1,4 @@
-"""Breaks the real code on purpose, once for each promise, to show that the simulation can tell."""
+"""Breaks the real code on purpose, for each promise, regions and sagas."""
 
 import asyncio
 import os
@@ -6,8 +6,10 @@ import os
 import pytest
 
 from golem.host import replay
+from golem.host.agent import Agent
 from golem.host.effects.http import HttpEffect
 from golem.host.operations import Job
+from golem.sdk.regions import Saga
 from golem.store.sqlite import Store
 from simulation.run import SeedFailed, simulate
 
@@ -47,6 +49,24 @@ def accept_any_replay(patch):
     patch.setattr(replay, "compare", lambda *_, **__: None)
 
 
+def resume_regions_after_a_restart(patch):
+    rewind = Agent.rewind
+
+    def only_for_exceptions(agent, checkpoint, reason, retry=None):
+        if retry:
+            return rewind(agent, checkpoint, reason, retry)
+        agent._was_interrupted = False
+        return agent.advance()
+
+    patch.setattr(Agent, "rewind", only_for_exceptions)
+
+
+def compensate_first_step_first(patch):
+    patch.setattr(
+        Saga, "on_failure", lambda saga, undo, *args: saga._undo.insert(0, lambda: undo(*args))
+    )
+
+
 def first_failure(seeds):
     for seed in seeds:
         try:
@@ -64,6 +84,8 @@ def first_failure(seeds):
         (give_calls_between_agents_a_new_key_after_a_restart, "inside"),
         (resend_requests_under_a_new_key, "outside"),
         (accept_any_replay, "history"),
+        (resume_regions_after_a_restart, "regions"),
+        (compensate_first_step_first, "inside"),
     ],
 )
 def test_a_planted_bug_is_caught_and_its_seed_reproduces_it(plant, rule):

@@ -24,6 +24,7 @@ MUST_HAPPEN = (
     "evictions",
     "cached reads",
     "requests resent",
+    "regions rerun",
     "client retries",
     "calls withdrawn (CANCELLED)",
     "calls withdrawn (DEADLOCK)",

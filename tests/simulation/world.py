@@ -12,6 +12,7 @@ RULES = {
     "inside": "promise 3, inside Golem things happen exactly once",
     "outside": "promise 4, a finished request is not sent again",
     "history": "promise 5, what the outside has seen is never contradicted",
+    "regions": "the rule that an interrupted atomic region runs again from its start",
     "health": "the rule that the host meets no error of its own",
 }
 

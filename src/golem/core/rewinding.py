@@ -3,6 +3,7 @@
 Nothing is erased. A `Rewound` entry hides the turns after a checkpoint from every later replay.
 """
 
+import itertools
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -56,13 +57,12 @@ class Region:
         self._free: dict[object, deque[Operation]] = {}
 
     def assign(self, operation: Operation) -> None:
-        """By order among its kind, unless concurrency has moved an identical request elsewhere."""
         request = operation.request
         if (kind := request.kind_in_region()) is None:
             return
-        if free := self._free.get(kind):
-            identical = (o for o in free if isinstance(request, Sql) or o.request == request)
-            free.remove(earlier := next(identical, free[0]))
+        free = self._free.get(kind, deque())
+        if earlier := _counterpart(operation, free):
+            free.remove(earlier)
             operation.slot = earlier.slot
             operation.forerunner = earlier if earlier.answers else earlier.forerunner or earlier
             earlier.forerunner = None
@@ -91,3 +91,16 @@ def _may_have_committed(operation: Operation) -> bool:
         SqlFailure,
         Refusal,
     )
+
+
+def _counterpart(operation: Operation, free: deque[Operation]) -> Operation | None:
+    """An identical request, best in its own lane. Otherwise the next of its lane."""
+    request, lane = operation.request, operation.start.lane
+    if isinstance(request, Sql):
+        return free[0] if free else None
+    in_order = itertools.chain(
+        (o for o in free if o.start.lane == lane and o.request == request),
+        (o for o in free if o.request == request),
+        (o for o in free if o.start.lane == lane),
+    )
+    return next(in_order, None)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from golem.guest import failures, scheduler, turns
+from golem.guest.lanes import Lanes
 from golem.protocol.messaging import BeginRegion, RegionFailed
 from golem.protocol.turns import Reply
 from golem.sdk import bridge
@@ -69,10 +70,11 @@ def atomic() -> Iterator[None]:
     if turns.region_start is not None:  # Part of the enclosing region.
         yield
         return
-    with _other_threads_paused(), _other_tasks_paused():
+    lanes = Lanes()
+    with lanes.tracked(), _other_threads_paused(), _other_tasks_paused():
         replies: list[Reply] = []
         number = turns.start(BeginRegion(), lambda reply, last: replies.append(reply))
-        turns.region_start = number
+        turns.region_start, turns.lanes = number, lanes
         try:
             scheduler.wait(lambda: replies)
             turns.silent.add(number)

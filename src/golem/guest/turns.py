@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 
 from golem.guest import channel, clock, garbage
+from golem.guest.lanes import Lanes
 from golem.protocol import wire
 from golem.protocol.turns import Answer, Cancel, Choices, Command, Invoke, Reply, Request, Start
 from golem.sdk import bridge
@@ -29,6 +30,7 @@ silent: set[int] = set()
 """Open operations that nothing will answer."""
 region_start: int | None = None
 """The number of the open atomic region's own operation."""
+lanes: Lanes | None = None
 
 _cancelled_in_region: list[Command] = []
 """Operations from before the region. They stay open, in case it is taken back."""
@@ -66,7 +68,8 @@ def start(request: Request, on_answer: AnswerHandler) -> int:
         )
     _last_operation += 1
     operations[_last_operation] = on_answer
-    command = Start(_last_operation, request, _calling_site(), *bridge.manner.get())
+    lane = lanes.current.number if lanes else 0
+    command = Start(_last_operation, request, _calling_site(), *bridge.manner.get(), lane)
     if must_wait:
         held_back[_last_operation] = command
     else:
@@ -85,13 +88,13 @@ def expects_answer() -> bool:
 
 
 def end_region() -> None:
-    global region_start
+    global region_start, lanes
     assert region_start is not None
     silent.discard(region_start)
     cancel(region_start)
     commands.extend(_cancelled_in_region)
     _cancelled_in_region.clear()
-    region_start = None
+    region_start = lanes = None
 
 
 def exchange(deadline: int | None) -> None:

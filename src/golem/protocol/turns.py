@@ -140,6 +140,8 @@ class Start(Record, frozen=True):
     """A policy that goes before the environment's."""
     once: bool = False
     """It must fail rather than be made twice."""
+    lane: int = 0
+    """In an atomic region, which of its tasks or threads asked."""
 
     def essence(self) -> object:
         return self.operation, self.request.essence()

@@ -5,10 +5,15 @@ is on disk, the web server that a finished request is not resent, and the sandbo
 replay does not go on. `run.py` checks that all work finishes.
 """
 
-from simulation.checkers import history, inside, outside
+from simulation.checkers import history, inside, outside, regions
 from simulation.checkers.evidence import Evidence
 
-CHECKERS = {"history": history.CHECKS, "inside": inside.CHECKS, "outside": outside.CHECKS}
+CHECKERS = {
+    "history": history.CHECKS,
+    "inside": inside.CHECKS,
+    "outside": outside.CHECKS,
+    "regions": regions.CHECKS,
+}
 """By rule. A check takes the evidence, and yields a sentence for each thing that is wrong."""
 
 __all__ = ["CHECKERS", "Evidence"]

@@ -3,20 +3,20 @@
 import collections
 
 from golem.protocol import wire
-from golem.protocol.oplog import Turn
 from simulation.guest import Guest
 
 
 class Evidence:
     def __init__(self, world):
         self.world, self.oplogs = world, list(world.archive.oplogs.values())
+        self.oplog_of = {oplog.name: oplog for oplog in self.oplogs}
         self.replayed = []
         """Each stored turn, with its agent's name and what the fresh guest said."""
         self._notes = collections.defaultdict(list)
         self._keep(world.notes)
         for oplog in self.oplogs:
             guest = Guest(world.programs, oplog.name)
-            for turn in oplog.of_kind(Turn):
+            for turn in oplog.standing_turns:
                 events = [oplog.at(position).event for position in turn.inputs]
                 rest = guest.turn(wire.Wake(turn.at, turn.paused, events, None), turn.choices)
                 self.replayed.append((oplog.name, turn, rest))

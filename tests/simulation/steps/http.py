@@ -21,6 +21,8 @@ class Fetched(NamedTuple):
 
 
 class Fetch(Step, in_agents=4):
+    is_in_region = False
+
     def __init__(self, author):
         chance = author.chance
         self.label, self.chunks = author.label("fetch"), chance.randint(1, 4)
@@ -32,7 +34,9 @@ class Fetch(Step, in_agents=4):
         body, heads, since = b"", 0, actor.now
         reply = await actor.ask(Connect(self.label, 80, tls=False), self.patience)
         if isinstance(reply, Connected):
-            order = Order(self.label, self.chunks, self.is_fickle, actor.digest, self.padding)
+            # A region's rerun is at another time, and still has to send the same body.
+            digest = "" if self.is_in_region else actor.digest
+            order = Order(self.label, self.chunks, self.is_fickle, digest, self.padding)
             headers = [(b"Authorization", self.label.encode())]
             operation = actor.start(
                 HttpRequest("POST", self.label, 80, False, "/", msgspec.json.encode(order), headers)
