@@ -209,3 +209,21 @@ def test_a_stub_reaches_a_type_that_cannot_be_imported(run):
         golem.get(Account, other).change(1, "stub")
     """
     assert run(code) == 101
+
+
+@pytest.mark.parametrize("when", ["datetime.datetime.max", "datetime.timedelta(days=900_000)"])
+def test_a_time_too_far_off_is_refused_and_the_caller_lives(server, run, name, when):
+    code = f"golem.schedule({when}, golem.get(Actor, 'x').words)"
+    assert "beyond the year 2200" in server.failure(f"Actor({name})", "run", code)["error"]
+    assert run("golem.schedule(datetime.datetime.min, golem.get(Actor, other).words); 1") == 1
+
+
+@pytest.mark.parametrize("wrong", ["Actor('a', 'b')", "Actor('a', name='b')"])
+def test_an_id_with_an_argument_to_spare_names_no_agent(server, name, wrong):
+    error = server.failure(f"Actor({name})", "run", f"golem.get_by_id(Actor, {wrong!r})")["error"]
+    assert "does not fit Actor(name)" in error
+
+
+def test_an_async_call_by_names_need_not_wait(run):
+    code = "(await golem.invoke_async('Actor', [other], 'words', wait=False)).agent_id"
+    assert run(code, "run_async") == run.other

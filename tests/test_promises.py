@@ -39,6 +39,8 @@ def test_a_promise_outlasts_a_timeout(server, name):
         server.failure(agent, "run_async", "await asyncio.wait_for(p, 0.01)")["type"]
         == "TimeoutError"
     )
+    code = "p.result(datetime.timedelta(milliseconds=5))"
+    assert server.failure(agent, "run", code)["type"] == "TimeoutError"
     server.complete(server.details(agent)["promises"][0], 4)
     assert server.call(agent, "run", "p.result()") == 4
 
@@ -48,6 +50,18 @@ def test_a_promise_outlasts_a_timeout(server, name):
     [
         ("dict[str, int]", {"json": {"a": 1}}, "{'a': 1}"),
         ("dict[str, str]", {"data": {"a": "b c"}}, "{'a': 'b c'}"),
+        ("dict[str, int]", {"data": {"a": "1"}}, "{'a': 1}"),
+        (
+            "Ballot",
+            {"data": {"approved": "on", "code": "7", "limit": "", "seats": ["1", "2"]}},
+            "Ballot(approved=True, code='7', limit=None, seats=[1, 2])",
+        ),
+        (
+            "Ballot | None",
+            {"data": {"approved": "false", "limit": "3", "seats": "1", "submit": "Go"}},
+            "Ballot(approved=False, code='', limit=3, seats=[1])",
+        ),
+        ("object", {"data": {"a": "1"}}, "{'a': '1'}"),
         (
             "bool",
             {"content": b"true", "headers": {"content-type": "application/x-www-form-urlencoded"}},

@@ -80,3 +80,11 @@ def test_a_leftover_threads_request_waits_for_the_next_write(server, name, web):
     )
     assert server.call(agent, "run", "thread.join(); statuses") == [200]
     assert server.divergence(agent) is None
+
+
+def test_a_repeat_gets_its_own_result_and_not_the_caches(server, name):
+    agent = f"Actor({name})"
+    server.call(agent, "hear", "one")
+    server.trigger(agent, "count", key="early")
+    server.call(agent, "hear", "two")
+    assert (server.call(agent, "count"), server.call(agent, "count", key="early")) == (2, 1)

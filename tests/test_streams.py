@@ -156,3 +156,65 @@ def test_a_reader_learns_that_the_writer_was_deleted(server, client, source):
     server.request("DELETE", golem.agent_id(source)).raise_for_status()
     with pytest.raises(golem.InvalidCall, match="no such stream"):
         next(stream)
+
+
+def test_a_closed_stream_does_not_look_complete_to_another_reader(client, source):
+    with source.numbers() as endless:
+        next(endless)
+    with pytest.raises(golem.MethodRaised, match="closed by its reader"):
+        list(client.stream(endless.id))
+
+
+@pytest.mark.timeout(60)
+def test_closing_a_stream_stops_the_streams_in_its_items(source):
+    with source.endless_rows() as rows:
+        next(rows), next(rows)
+    assert source.counts()[1] >= 2
+
+
+def test_groups_keep_their_items(source):
+    assert [len(list(group)) for group in source.groups(600)] == [600] * 3
+
+
+def test_a_trigger_fills_inner_streams_to_their_end(server, client, source, name):
+    sent = []
+
+    def slowly():
+        for number in range(5):
+            time.sleep(0.05)
+            sent.append(number)
+            yield number
+
+    client.trigger(source.sums, iter([slowly()]))
+    assert (len(sent), source.counts()[0]) == (5, 10)
+    code = f"""
+        rows = [(time.sleep(0.05) or n for n in range(4)) for _ in range(2)]
+        golem.trigger(golem.get_by_id(Source, {golem.agent_id(source)!r}).sums, rows)
+    """
+    server.call(f"Actor({name})", "run", code)
+    assert source.counts()[0] == 12
+
+
+def test_a_blocking_call_refuses_an_iterator_that_needs_its_loop(server, source, name):
+    async def values():
+        yield 1
+
+    async def block():
+        return source.total(values())
+
+    with pytest.raises(TypeError, match="would stop the event loop"):
+        asyncio.run(block())
+    assert source.total(values()) == 1
+    code = f"""
+        async def values():
+            yield 1
+        golem.get(Source, {name}).total(values())
+    """
+    assert "would stop the event" in server.failure(f"Actor({name})", "run_async", code)["error"]
+
+
+def test_an_async_generator_closed_before_its_first_item_never_starts(source):
+    (unread := source.doubled([1])).close()
+    assert (list(unread), unread.id) == ([], None)
+    assert list(empty := source.doubled([])) == []
+    assert empty.id

@@ -100,8 +100,10 @@ def test_an_interrupted_reader_is_told_how_to_go_on_or_stop(cli, server, on_sour
     assert reader.stop(signal.SIGINT) == 130
     *numbers, _, read_on, stop = reader.output.splitlines()
     cli.json(*stop.partition("golem ")[2].split())
-    numbers += cli.run(*read_on.partition("golem ")[2].split()).stdout.splitlines()
-    whole = cli.run("stream", "read", stop.split()[-1]).stdout.splitlines()
+    rest = cli.run(*read_on.partition("golem ")[2].split(), status=1)
+    assert "closed by its reader" in rest.stderr
+    numbers += rest.stdout.splitlines()
+    whole = cli.run("stream", "read", stop.split()[-1], status=1).stdout.splitlines()
     # Ctrl-C may come between printing an item and noting its offset, and that one is repeated.
     assert (list(dict.fromkeys(numbers)), len(numbers) - len(whole) <= 1) == (whole, True)
     assert server.call(on_source[-1], "counts")[1] == 1

@@ -7,7 +7,8 @@ from datetime import date, timedelta
 
 import httpx
 import pytest
-from errand_agents import Clerk, Ledger
+from errand_agents import Clerk, Courier, Ledger
+from support.server import until
 
 import golem
 from golem.testing import Response
@@ -43,6 +44,48 @@ def test_each_test_starts_with_no_agents_keys_routes_or_skipped_time(
     assert clerk.fetch(url) == "here"
     golem_app.trigger(clerk.tick, 60, 10**6, "b")
     golem_app.skip(600)
+
+
+@pytest.fixture
+def rest(golem_app):
+    with httpx.Client(
+        base_url=f"{golem_app.url}/v1/apps/errands/envs/local",
+        headers={"Authorization": f"Bearer {golem_app.token}"},
+        trust_env=False,
+    ) as client:
+        yield client
+
+
+@pytest.mark.parametrize("change", ["PUT", "DELETE", "GET"])
+def test_each_test_starts_with_the_manifests_retry_policies(rest, change):
+    policies = rest.get("retry-policies").json()
+    assert (list(policies), policies["teapot"]["priority"]) == (["teapot", "default"], 5)
+    changed = {**policies["teapot"], "priority": 9}
+    rest.put("retry-policies/added", json=changed).raise_for_status()
+    rest.request(change, "retry-policies/teapot", json=changed).raise_for_status()
+
+
+def test_a_stream_is_kept_until_the_call_that_has_it_ends(golem_app, clerk, rest):
+    golem_app.get(Courier).deliver(20)
+    golem_app.schedule(timedelta(days=30), clerk.keep_totals, [[1, 2], [7]])
+    reading = golem_app.start(golem_app.get(Clerk, "b").read_late, 20 * DAY)
+    unused = rest.post("streams").json()["id"]
+    golem_app.restart()
+    golem_app.skip(10 * DAY)
+    until(lambda: rest.get(f"streams/{unused}?wait=0").status_code == 404)
+    golem_app.skip(21 * DAY)
+    assert (clerk.keep_totals([]), reading.result()) == ([9, 3, 7], 6)
+    golem_app.skip(DAY)
+    until(lambda: not rest.get("agents?mode=ephemeral").json()["agents"])
+
+
+def test_a_stream_that_its_client_deserted_fails_in_the_end(golem_app, rest):
+    deserted = {"$stream": rest.post("streams").json()["id"]}
+    call = "Clerk", ["a"], "total", [deserted]
+    golem_app.invoke(*call, idempotency_key="k", wait=False)
+    golem_app.skip(8 * DAY)
+    with pytest.raises(golem.MethodRaised, match="sent nothing for 7 days"):
+        golem_app.invoke(*call, idempotency_key="k")
 
 
 def test_state_time_and_waits_outlast_a_crash_and_a_restart(golem_app, clerk):

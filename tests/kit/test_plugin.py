@@ -117,7 +117,7 @@ def test_a_manifests_variables_come_from_the_configuration(app):
         manifest.write('    env:\n      KEY: "{{ ERRANDS_KEY }}"\n')
     with (app / "errand_agents.py").open("a") as module:
         module.write("\nimport os\nassert os.environ['KEY'] == 'a=b'\n")
-    source = "def test_it(golem_app):\n    assert len(golem_app.agent_types()) == 2\n"
+    source = "def test_it(golem_app):\n    assert len(golem_app.agent_types()) == 3\n"
     unset = reports(app, source)[0]["test_it"]
     assert ("ERRANDS_KEY is not set" in unset, "`golem_env`" in unset) == (True, True)
     assert reports(app, source, "-o", "golem_env=ERRANDS_KEY=a=b")[0] == {"test_it": None}

@@ -4,12 +4,14 @@ proof of having been given it.
 
 import base64
 import hmac
+import re
 import struct
 from typing import Literal, NamedTuple
 
 Kind = Literal["promise", "webhook", "stream"]
 
 _LAYOUT = struct.Struct(">qIq16s")
+_STREAM_REFERENCE = re.compile(rb'"\$stream"\s*:\s*"([\w-]{48})"')
 
 
 class Handle(NamedTuple):
@@ -31,6 +33,12 @@ def read_unchecked(text: str) -> Handle | None:
         return Handle(*_LAYOUT.unpack(base64.urlsafe_b64decode(text[:100]))[:3])
     except (ValueError, struct.error):
         return None
+
+
+def stream_owners(json: bytes) -> set[int]:
+    """Whose streams a value refers to. Unchecked, so it must grant no access."""
+    found = (read_unchecked(text.decode()) for text in _STREAM_REFERENCE.findall(json))
+    return {handle.owner for handle in found if handle}
 
 
 def is_genuine(kind: Kind, text: str, handle: Handle, seed: bytes) -> bool:

@@ -1,7 +1,6 @@
 """The HTTP port. It needs no token: a webhook's URL is signed, and works once."""
 
 import base64
-from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -11,6 +10,7 @@ from starlette.types import ASGIApp
 
 from golem.gateway import errors
 from golem.gateway.app import router
+from golem.gateway.forms import read_form
 from golem.gateway.routes.table import read_bytes
 from golem.host import owners
 from golem.host.effects.promises import WEBHOOK_PATH
@@ -33,7 +33,7 @@ def _as_json(body: bytes, media_type: str, schema: JsonSchema) -> bytes:
         and b"=" in body
         and body[:1] not in b'{["'
     ):
-        return msgspec.json.encode(dict(parse_qsl(body.decode(), keep_blank_values=True)))
+        return msgspec.json.encode(read_form(body, schema))
     return body or b"null"
 
 

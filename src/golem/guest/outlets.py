@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from golem.guest import clock, failures, scheduler, turns
 from golem.protocol.limits import MAX_PAYLOAD_BYTES, format_bytes
 from golem.protocol.messaging import AwaitRoom, Opened, OpenStream
-from golem.protocol.turns import Declined, Emit, EndStream, Raised, Reply
+from golem.protocol.turns import STREAM_CLOSED, Declined, Emit, EndStream, Raised, Reply
 from golem.sdk import bridge
 from golem.sdk.errors import Unsupported
 from golem.sdk.stream_schema import Outgoing
@@ -23,8 +23,10 @@ open_outlets: dict["Outlet", None] = {}
 
 
 class Outlet:
-    def __init__(self, stream: Outgoing, *, is_result: bool) -> None:
-        self.stream, self.is_result, self.is_needed = stream, is_result, is_result
+    def __init__(self, stream: Outgoing, *, is_result: bool, outer: "Outlet | None" = None) -> None:
+        self.stream, self.is_result, self._is_needed = stream, is_result, is_result
+        self._outer = outer
+        """The stream in one of whose items this one lies. It shares that one's fate."""
         self.task: asyncio.Task[None] | None = None
         self.id = ""
         self._items = self._bytes = 0
@@ -39,12 +41,24 @@ class Outlet:
     def is_async(self) -> bool:
         return not isinstance(self.stream.items, Iterator)
 
+    @property
+    def is_needed(self) -> bool:
+        return self._is_needed or (self._outer is not None and self._outer.is_needed)
+
+    def _lies_in(self, other: "Outlet") -> bool:
+        return self._outer is not None and (self._outer is other or self._outer._lies_in(other))
+
+    def _with_inner(self) -> list["Outlet"]:
+        return [self, *(outlet for outlet in open_outlets if outlet._lies_in(self))]
+
     def _on_answer(self, reply: Reply, last: bool) -> None:
         if isinstance(reply, Opened):
             self.id = reply.id
-        else:
-            self._refusal = reply
-            self._cancel_task()
+            return
+        # The reader cannot close inner streams whose items it has not reached.
+        for outlet in self._with_inner():
+            outlet._refusal = reply
+            outlet._cancel_task()
 
     def _cancel_task(self) -> None:
         if self.task is not None and not self.task.get_loop().is_closed():
@@ -75,14 +89,16 @@ class Outlet:
         return AwaitRoom(self._number, is_full) if is_full or is_slow else None
 
     def _export_inner(self, stream: Outgoing) -> "Outlet":
-        (inner := Outlet(stream, is_result=self.is_result)).start()
-        inner.is_needed = self.is_needed
+        inner = Outlet(stream, is_result=self.is_result, outer=self)
+        inner.start() if self._is_wanted else inner.stop()
         return inner
 
     def _end(self, failure: Declined | Raised | None) -> None:
         if self in open_outlets:
             del open_outlets[self]
-            turns.commands.append(EndStream(self._number, failure))
+            turns.commands.append(
+                EndStream(self._number, STREAM_CLOSED if self._refusal else failure)
+            )
             turns.cancel(self._number)
 
     @contextlib.contextmanager
@@ -125,19 +141,21 @@ class Outlet:
             if loop := loop or asyncio._get_running_loop():
                 self.task = loop.create_task(self._fill_async())
                 # A task that is cancelled before its first step never runs its own clean-up.
-                self.task.add_done_callback(
-                    lambda _: self._end(None if self._refusal else _ABANDONED)
-                )
+                self.task.add_done_callback(lambda _: self._end(_ABANDONED))
                 return
             work = lambda: asyncio.run(self._fill_async())  # noqa: E731
         threading.Thread(target=work, name=f"golem-stream-{self._number}", daemon=True).start()
 
     def stop(self) -> None:
+        for outlet in self._with_inner():
+            outlet._abandon()
+
+    def _abandon(self) -> None:
         self._end(_ABANDONED)
         self._cancel_task()
 
     def finish(self) -> None:
-        self.is_needed = True
+        self._is_needed = True
 
 
 def export(stream: Outgoing) -> Outlet:
@@ -173,4 +191,4 @@ def finish_all(loop: "asyncio.AbstractEventLoop | None") -> None:
                 scheduler.wait(lambda: not has_threads())
     finally:
         for outlet in list(open_outlets):
-            outlet.stop()
+            outlet._abandon()

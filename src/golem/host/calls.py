@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from golem.core.handles import stream_owners
 from golem.host.agent import Agent
 from golem.host.clock import now
 from golem.host.component import Component
@@ -139,7 +140,8 @@ class Calls:
             cached_on = self._catalog.by_id[revision_id]
             if call.method in cached_on.interfaces[call.agent_type].read_only:
                 question = call.method, self._checked(call, key, cached_on).arguments_json
-                if hit := node.read_cache.get(address, question):
+                hit = node.read_cache.get(address, question)
+                if hit and not (call.key and self._has_seen(address, key)):
                     return Accepted(address, cached_on.revision.number, key, None, hit)
         agent = await node.find(address)
         invoke = self._checked(call, key, agent.component if agent else component)
@@ -151,8 +153,17 @@ class Calls:
         result = agent.invocations.accept(
             invoke, key_is_new=call.key is None, even_if_stopped=call.even_if_stopped
         )
+        for owner in stream_owners(invoke.arguments_json):
+            node.store.hold(owner, agent.journal.row, key)
         agent.advance()
         return Accepted(address, agent.component.revision.number, key, agent, result)
+
+    def _has_seen(self, address: Address, key: str) -> bool:
+        """A repeat gets its own call's result, which may be older than the cache. Loads nothing."""
+        if (agent := self._node.loaded.get(address)) is not None:
+            return agent.invocations.look_up(key) is not None
+        row = self._node.store.find_agent(*address)
+        return row is not None and self._node.store.finished(row, key) is not None
 
     async def durable_result(self, accepted: Accepted) -> Result:
         """For a caller outside: nothing leaves before it is on disk."""

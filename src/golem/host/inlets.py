@@ -10,7 +10,7 @@ from golem.host.clock import now
 from golem.host.errors import Refused
 from golem.protocol.api import AppendRequest
 from golem.protocol.oplog import Appended, Created, Entry
-from golem.protocol.turns import Command, Emit, EndStream, Raised
+from golem.protocol.turns import STREAM_CLOSED, Command, Emit, EndStream, Raised
 from golem.store.codec import RowWriter
 from golem.store.records import AgentRow, Scope
 
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _RETENTION_NS = 7 * 86400 * 10**9
 _STREAM = 1
-_CLOSED = Raised("golem.StreamClosed", "The stream was closed by its reader.", "")
+_DESERTED = Raised(
+    "golem.StreamFailed", "The client that wrote this stream has sent nothing for 7 days.", ""
+)
 
 
 class Inlets:
@@ -58,7 +60,7 @@ class Inlets:
             raise Refused("Only the agent that opened this stream can write to it.", "CONFLICT")
         row, has_ended = await self._current(row)
         was_closed = has_ended and commands_in(self._store.entry(row, row.length)) == [
-            EndStream(_STREAM, _CLOSED)
+            EndStream(_STREAM, STREAM_CLOSED)
         ]
         if request.batch < row.length - was_closed:
             return
@@ -71,11 +73,18 @@ class Inlets:
             failure = Raised("golem.StreamFailed", request.error, "") if request.error else None
             commands.append(EndStream(_STREAM, failure))
         self._append(row, Appended(now(), commands))
+        for owner in handles.stream_owners(b"".join(request.items)):
+            if owner > row.id:  # Made for this item. Two streams cannot then hold each other.
+                self._store.hold(owner, row, "")
         await self._store.synced()
         if not request.end:
             await self._node.streams.flows.room((row.id, _STREAM), row.length)
 
-    async def close(self, row: AgentRow) -> None:
+    async def give_up_on(self, row: AgentRow) -> None:
+        """For one that would have expired, so that its reader does not wait forever."""
+        await self.close(row, _DESERTED)
+
+    async def close(self, row: AgentRow, why: Raised = STREAM_CLOSED) -> None:
         row, has_ended = await self._current(row)
         if not has_ended:
-            self._append(row, Appended(now(), [EndStream(_STREAM, _CLOSED)]))
+            self._append(row, Appended(now(), [EndStream(_STREAM, why)]))

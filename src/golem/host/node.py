@@ -32,7 +32,7 @@ from golem.host.retry_policies import RetryPolicies
 from golem.protocol.oplog import Created
 from golem.sandbox.interpreter import Interpreter
 from golem.sandbox.zygote import Sandboxes
-from golem.store.records import Address, Kind, StorageError
+from golem.store.records import Address, AgentRow, Kind, StorageError
 from golem.store.sqlite import Store
 
 _TICK_SECONDS = 0.5
@@ -81,7 +81,7 @@ class Node:
             self.read_cache,
             self._give_up_on,
         )
-        self._started_at = now()
+        self.started_at = now()
         self._changing: dict[Address, asyncio.Event] = {}
         self._quarantined: dict[Address, float] = {}
         self._housekeeping = asyncio.create_task(self._keep_house())
@@ -202,9 +202,18 @@ class Node:
 
     async def _delete_expired(self) -> None:
         """Not soon after a start: callers must first have had the time to ask for results again."""
-        if now() > self._started_at + EPHEMERAL_RETENTION_NS:
+        if now() > self.started_at + EPHEMERAL_RETENTION_NS:
             expired = self.store.agents_expired(now(), _MOST_PER_TICK)
-            await asyncio.gather(*(self.delete(row.address) for row in expired))
+            await asyncio.gather(*(self._expire(row) for row in expired))
+
+    async def _expire(self, row: AgentRow) -> None:
+        """A log outlasts its time while an unfinished call has one of its streams."""
+        if not self.store.is_held(row):
+            await self.delete(row.address)
+            return
+        self.store.postpone_expiry(row, now() + EPHEMERAL_RETENTION_NS)
+        if row.kind == "stream":
+            await self.inlets.give_up_on(row)
 
     def stop(self) -> None:
         """Needs no more care than a crash does, but tells waiting callers what happened."""

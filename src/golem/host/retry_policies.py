@@ -85,6 +85,13 @@ class RetryPolicies:
         )
         await self._store.synced()
 
+    def forget_live_changes(self) -> None:
+        """Leaves each environment with the policies of its manifest."""
+        for scope in self._store.scopes_with_retry_policies():
+            for name, stored in self._store.retry_policies(scope).items():
+                if stored.current != stored.deployed:
+                    self._write(scope, name, StoredPolicy(stored.deployed, stored.deployed))
+
     def deploy(self, scope: Scope, defaults: Mapping[str, NamedPolicy]) -> None:
         """Applies what has changed in the manifest. So a live change outlasts other deploys."""
         stored = self._store.retry_policies(scope)

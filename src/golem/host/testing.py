@@ -67,11 +67,13 @@ async def reset(node: "Node", conditions: Conditions) -> None:
     while addresses := {*node.loaded, *node.store.addresses()}:
         await asyncio.gather(*map(node.delete, addresses))
     node.store.write("DELETE FROM buckets")
+    node.policies.forget_live_changes()
     await node.store.synced()
     await BucketTable(node.store).clear()
     testing.conditions = conditions
     testing.held.clear()
     clock.set_ahead(0)
+    node.started_at = clock.now()  # A restart in the last test may have put it in the future.
 
 
 async def pause(node: "Node", request: Pause) -> None:

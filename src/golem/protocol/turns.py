@@ -40,6 +40,9 @@ class Raised(Record, frozen=True):
         return f"{self.type}: {self.message}".removesuffix(": ")
 
 
+STREAM_CLOSED = Raised("golem.StreamClosed", "The stream was closed by its reader.", "")
+
+
 class Rejected(Record, frozen=True):
     """The arguments did not pass validation, so the method did not run."""
 

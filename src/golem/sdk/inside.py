@@ -125,7 +125,12 @@ def invoke(
 
 
 async def invoke_async(
-    agent_type: str, parameters: Arguments, method: str, arguments: Arguments = ()
+    agent_type: str,
+    parameters: Arguments,
+    method: str,
+    arguments: Arguments = (),
+    *,
+    wait: bool = True,
 ) -> Any:
-    call = proxies.call_by_names(agent_type, parameters, method, arguments, True)
+    call = proxies.call_by_names(agent_type, parameters, method, arguments, wait)
     return proxies.plain(await link.send_async(call, None))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Generator
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 import msgspec
@@ -74,9 +75,11 @@ class Promise(Generic[T]):
     def done(self) -> bool:
         return self._reply is not None
 
-    def result(self, timeout: float | None = None) -> T:
+    def result(self, timeout: float | timedelta | None = None) -> T:
         """Blocks for the value. After a `TimeoutError` the promise can still be completed."""
         self._open()
+        if isinstance(timeout, timedelta):
+            timeout = timeout.total_seconds()
         if not self._host.wait(self.done, timeout):
             raise TimeoutError(f"The promise was not completed in {timeout} s.")
         assert self._value is not None

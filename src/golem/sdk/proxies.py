@@ -1,14 +1,16 @@
 """Proxies for agents. A client and an agent differ only in the `Link` that carries their calls."""
 
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast
 
 import msgspec
 
 from golem.protocol.ids import format_agent_id, parse_agent_id, suggest, with_phantom
+from golem.protocol.limits import LATEST_TIME_NS
 from golem.protocol.messaging import CallAgent, Target
 from golem.sdk.agents import Definition, definition_of
 from golem.sdk.errors import CallFailed, InvalidCall
@@ -76,13 +78,20 @@ class RemoteMethod:
         return (self.call_async if self.function.is_async else self.call)(args, kwargs)
 
     def _prepare(
-        self, args: Any, kwargs: Any, *, waits: bool, not_before: int = 0
+        self, args: Any, kwargs: Any, *, waits: bool, not_before: int = 0, blocks: bool = False
     ) -> tuple[CallAgent, list[Outlet]]:
-        json, outlets = self.function.draft_arguments(args, kwargs).export(self.link.export)
+        draft = self.function.draft_arguments(args, kwargs)
+        if blocks and any(map(_needs_this_loop, draft.exports.found.values())):
+            raise TypeError(
+                f"A blocking call to {self.function.name} would stop the event loop that has to "
+                "run its async iterator. Pass a plain iterator, make the method `async def` and "
+                "await it, or from a client use `await client.call_async(...)`."
+            )
+        json, outlets = draft.export(self.link.export)
         return CallAgent(self.target, self.name, json, waits, not_before), outlets
 
     def call(self, args: Any, kwargs: Any) -> Any:
-        call, outlets = self._prepare(args, kwargs, waits=True)
+        call, outlets = self._prepare(args, kwargs, waits=True, blocks=True)
         with _Stopping(outlets, self.function):
             return self._load(self.link.send(call, self.key))
 
@@ -114,6 +123,11 @@ class RemoteMethod:
             ) from None
 
 
+def _needs_this_loop(stream: "Outgoing") -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return bool(asyncio and asyncio._get_running_loop()) and not isinstance(stream.items, Iterator)
+
+
 class _Stopping(NamedTuple):
     """Ends a call's argument streams once nobody can want more of them."""
 
@@ -135,10 +149,16 @@ def _nanoseconds(when: datetime | timedelta | None) -> int:
     if when is None:
         return 0
     if isinstance(when, timedelta):
-        return max(1, time.time_ns() + when // timedelta(microseconds=1) * 1000)
-    if isinstance(when, datetime):
-        return max(1, round(when.timestamp() * 1e6) * 1000)
-    raise TypeError(f"Give the time as a datetime or a timedelta, not a {type(when).__name__}.")
+        moment = time.time_ns() + when // timedelta(microseconds=1) * 1000
+    elif isinstance(when, datetime):
+        # `timestamp` overflows in the first and the last year.
+        is_extreme = when.year in (datetime.min.year, datetime.max.year)
+        moment = round((when.replace(tzinfo=UTC) if is_extreme else when).timestamp() * 1e6) * 1000
+    else:
+        raise TypeError(f"Give the time as a datetime or a timedelta, not a {type(when).__name__}.")
+    if moment >= LATEST_TIME_NS:
+        raise InvalidCall("A call cannot be scheduled beyond the year 2200.", "BAD_REQUEST")
+    return max(1, moment)
 
 
 class Proxy:
@@ -177,9 +197,10 @@ def proxy_by_id(link: Link, agent_type: Any, agent_id: str) -> Any:
     definition, parsed = definition_of(agent_type), parse_agent_id(agent_id)
     if parsed.agent_type != definition.name:
         raise ValueError(f"{agent_id} is not a {definition.name}.")
-    parameters = (
-        dict(zip(definition.constructor.names, parsed.positional, strict=False)) | parsed.named
-    )
+    names = definition.constructor.names
+    parameters = dict(zip(names, parsed.positional, strict=False)) | parsed.named
+    if len(parameters) != len(parsed.positional) + len(parsed.named):
+        raise ValueError(f"{agent_id} does not fit {definition.name}({', '.join(names)}).")
     return Proxy(
         link, definition, Target(definition.name, msgspec.json.encode(parameters), parsed.phantom)
     )

@@ -9,12 +9,13 @@ import msgspec
 from golem.protocol import api
 from golem.protocol.deployment import AgentType
 from golem.protocol.messaging import CallAgent
-from golem.sdk.proxies import Outlet, Receipt
+from golem.sdk.proxies import Receipt
 from golem.sdk.rest import Connection, Operation, exception_for, invocation
 from golem.sdk.streams import Page
 
 if TYPE_CHECKING:
     from golem.sdk.stream_schema import Outgoing
+    from golem.sdk.uploads import Upload
 
 T = TypeVar("T")
 
@@ -101,7 +102,7 @@ class RestLink:
     def close_stream(self, stream: str) -> None:
         self.connection.send(self._operation("DELETE", ["streams", stream], type(None)))
 
-    def export(self, stream: "Outgoing") -> Outlet:
+    def export(self, stream: "Outgoing") -> "Upload":
         from golem.sdk.uploads import Upload
 
         stream_id = self.connection.send(self._operation("POST", ["streams"], api.NewStream)).id

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections import abc
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ STREAM_TYPES = (
 )
 
 _HOOK = "__get_pydantic_core_schema__"
+_GROUP = type(next(itertools.groupby("a"))[1])
 
 
 class Outgoing(NamedTuple):
@@ -71,6 +73,8 @@ def core_schema_for(annotation: Any, handler: Any) -> core_schema.CoreSchema:
     def from_python(value: object) -> Stream[Any]:
         if isinstance(value, Stream):
             return value
+        if isinstance(value, _GROUP):  # It is emptied when its `groupby` moves on.
+            return Stream(list(value))
         if isinstance(value, abc.Iterator | abc.AsyncIterable | list | tuple | range):
             return Stream(value)
         raise ValueError("should be an iterator, an async iterator or a list")

@@ -122,17 +122,19 @@ class PendingStream(Stream[T]):
         self._stream: Stream[T] | None = None
 
     def _taken(self, stream: Stream[T], item: T) -> T:
-        self.id, self.offset = stream.id, stream.offset
+        self.offset = stream.offset
         return item
 
     def __next__(self) -> T:
         self._stream = self._stream or self._call()
+        self.id = self._stream.id
         return self._taken(self._stream, next(self._stream))
 
     async def __anext__(self) -> T:
         self._stream = self._stream or await self._call_async()
+        self.id = self._stream.id
         return self._taken(self._stream, await anext(self._stream))
 
     def close(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
+        self._stream = self._stream or Stream(())
+        self._stream.close()

@@ -12,7 +12,6 @@ import msgspec
 from golem.protocol.api import AppendRequest
 from golem.protocol.limits import MIB
 from golem.sdk.errors import CallFailed
-from golem.sdk.proxies import Outlet
 from golem.sdk.stream_schema import Outgoing
 
 _BATCH_ITEMS, _BATCH_BYTES = 256, MIB // 4
@@ -27,7 +26,7 @@ class Upload:
         stream_id: str,
         stream: Outgoing,
         append: Callable[[AppendRequest], None],
-        export: Callable[[Outgoing], Outlet],
+        export: Callable[[Outgoing], "Upload"],
     ) -> None:
         self.id = stream_id
         self._item, self._append, self._export = stream.item, append, export
@@ -37,6 +36,8 @@ class Upload:
         self._stopped = threading.Event()
         self._failure: CallFailed | None = None
         self._task: asyncio.Task[None] | None = None
+        self._inner: list[Upload] = []
+        """The streams in its items, less some that have been sent."""
         self._sender = threading.Thread(target=self._send, name="golem-upload", daemon=True)
         self._sender.start()
         items = stream.items
@@ -50,9 +51,15 @@ class Upload:
             ).start()
 
     def _put(self, item: Any) -> None:
-        json, _ = self._item.draft(item).export(self._export)
+        json, inner = self._item.draft(item).export(self._export)
+        if inner:
+            self._inner = [*(u for u in self._inner if not u._is_sent()), *inner]
         self._bytes_taken += len(json)
         self._ready.put(json)
+
+    def _is_sent(self) -> bool:
+        is_over = not (self._sender.is_alive() or self._failure)
+        return is_over and all(inner._is_sent() for inner in self._inner)
 
     def _is_full(self) -> bool:
         unsent = self._bytes_taken - self._bytes_sent
@@ -117,6 +124,8 @@ class Upload:
     def stop(self) -> None:
         self._ready.put("The call that this stream was passed to has ended.")
         self._stopped.set()
+        for inner in self._inner:
+            inner.stop()
 
     def finish(self) -> None:
         """Waits, or the program could exit with items unsent. A task cannot be waited for here."""
@@ -124,3 +133,5 @@ class Upload:
             self._sender.join()
             if self._failure:
                 raise self._failure
+            for inner in self._inner:
+                inner.finish()

@@ -58,6 +58,12 @@ CREATE TABLE buckets (
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 """
+_HOLDS_SCHEMA = """
+CREATE TABLE IF NOT EXISTS holds (
+    owner INTEGER NOT NULL, holder INTEGER NOT NULL, key TEXT NOT NULL,
+    PRIMARY KEY (owner, holder, key)
+) WITHOUT ROWID;
+"""
 _PAGE_ROWS, _PAGE_BYTES = 512, 4 * 1024 * 1024
 
 
@@ -76,6 +82,7 @@ def _open(path: Path) -> apsw.Connection:
             f"{path} has format version {identity[1]}, and this server reads version "
             f"{FORMAT_VERSION}. Upgrade golem-runtime."
         )
+    connection.execute(_HOLDS_SCHEMA)
     connection.pragma("synchronous", "full")
     return connection
 
@@ -149,6 +156,9 @@ class Store:
         rows = self.query("SELECT name, data FROM retry_policies WHERE (app, env) = (?, ?)", *scope)
         return {name: msgspec.json.decode(data, type=StoredPolicy) for name, data in rows}
 
+    def scopes_with_retry_policies(self) -> list[Scope]:
+        return [Scope(*row) for row in self.query("SELECT DISTINCT app, env FROM retry_policies")]
+
     def put_retry_policy(self, scope: Scope, name: str, policy: StoredPolicy) -> None:
         self.write("DELETE FROM retry_policies WHERE (app, env, name) = (?, ?, ?)", *scope, name)
         if policy.current or policy.deployed:
@@ -167,7 +177,27 @@ class Store:
 
     def delete_agent(self, row: AgentRow) -> None:
         self.write("DELETE FROM oplog WHERE agent = ?", row.id)
+        self.write("DELETE FROM holds WHERE owner = ?", row.id)
         self.write("DELETE FROM agents WHERE id = ?", row.id)
+
+    def hold(self, owner: int, holder: AgentRow, key: str) -> None:
+        """Keeps a log from expiring until the holder's call ends; with no key, until it goes."""
+        sql = """
+            INSERT OR IGNORE INTO holds SELECT id, ?, ? FROM agents
+            WHERE (id, app, env) = (?, ?, ?) AND kind != 'durable'
+        """
+        self.write(sql, holder.id, key, owner, *holder.scope)
+
+    def is_held(self, row: AgentRow) -> bool:
+        sql = """
+            SELECT 1 FROM holds JOIN agents ON agents.id = holder WHERE owner = ? AND NOT EXISTS
+            (SELECT 1 FROM oplog WHERE agent = holder AND oplog.key = holds.key) LIMIT 1
+        """
+        return bool(self.query(sql, row.id))
+
+    def postpone_expiry(self, row: AgentRow, until: int) -> None:
+        sql = "UPDATE agents SET expires_at = max(expires_at, ?) WHERE id = ?"
+        self.write(sql, until, row.id)
 
     def find_agent(self, scope: Scope, name: str) -> AgentRow | None:
         rows = self.query("SELECT * FROM agents WHERE (app, env, name) = (?, ?, ?)", *scope, name)

@@ -97,6 +97,13 @@ class Report:
     attachments: dict[str, AsyncIterator[bytes]]
 
 
+class Ballot(pydantic.BaseModel):
+    approved: bool
+    code: str = ""
+    limit: int | None = None
+    seats: list[int] = []
+
+
 class Feed(pydantic.BaseModel):
     days: golem.Stream[datetime.date]
 
@@ -141,6 +148,18 @@ class Source:
     def triangle(self) -> Iterator[Iterator[int]]:
         for size in 1, 2, 3:
             yield iter(range(size))
+
+    def groups(self, size: int) -> Iterator[Iterator[int]]:
+        for _, group in itertools.groupby(range(3 * size), lambda number: number // size):
+            yield group
+
+    def endless_rows(self) -> Iterator[Iterator[int]]:
+        while True:
+            yield self.numbers(pause=0.02)
+            time.sleep(0.02)
+
+    def sums(self, rows: Iterator[Iterator[int]]) -> None:
+        self.produced = sum(map(sum, rows))
 
     def gated(self) -> Iterator[str]:
         """Gives a promise's id, then whatever completes it, until that is empty."""

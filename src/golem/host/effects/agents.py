@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from golem.core.handles import stream_owners
 from golem.core.waits import Wait, WaitGraph
 from golem.host.agent import Agent
 from golem.host.calls import Accepted, Call
@@ -17,7 +18,7 @@ from golem.host.errors import Refused
 from golem.host.journal import Result
 from golem.host.operations import Job
 from golem.protocol.messaging import CallAgent, CancelCall, ListAgentTypes, Queued
-from golem.protocol.turns import Completed, Refusal
+from golem.protocol.turns import Completed, Refusal, Returned
 from golem.store.records import Address
 
 if TYPE_CHECKING:
@@ -160,4 +161,8 @@ class AgentCalls:
 
 
 def _deliver(job: Job, result: Result) -> None:
+    journal, inbox = job.agent.journal, job.agent.state.inbox
+    if isinstance(result, Returned) and inbox.queue:
+        for owner in stream_owners(result.json):
+            journal.store.hold(owner, journal.row, inbox.first.call.key)
     job.answer(result if isinstance(result, Refusal) else Completed(result), last=True)

@@ -65,6 +65,15 @@ class Clerk:
     def total(self, numbers: Iterator[int]) -> int:
         return sum(numbers)
 
+    def keep_totals(self, rows: Iterator[Iterator[int]]) -> list[float]:
+        self.marks += map(sum, rows)
+        return self.marks
+
+    def read_late(self, seconds: float) -> int:
+        numbers = golem.get(Courier).numbers()
+        time.sleep(seconds)
+        return sum(numbers)
+
     def add_up(self, other: str, seconds: float) -> int:
         return sum(golem.get(Clerk, other).slowly(seconds, 4))
 
@@ -92,6 +101,16 @@ class Clerk:
 
     def report_native_clock(self, url: str) -> None:
         urllib.request.urlopen(url, b"%d" % native_clock())
+
+
+@golem.agent(mode="ephemeral")
+class Courier:
+    def numbers(self) -> Iterator[int]:
+        yield from (1, 2, 3)
+
+    def deliver(self, days: int) -> None:
+        rows = iter([iter([4, 5])])
+        golem.schedule(datetime.timedelta(days), golem.get(Clerk, "a").keep_totals, rows)
 
 
 @golem.agent
