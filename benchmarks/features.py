@@ -1,20 +1,17 @@
-"""Times each feature through golem.Client, against a new server: python benchmarks/measure.py"""
+"""Times each feature through golem.Client, against a new server: python benchmarks/features.py"""
 
 import itertools
-import json
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from serving import serving
+
 import golem
 
 APP = Path(__file__).with_name("app")
-GOLEM = [sys.executable, "-m", "golem"]
 SECONDS_PER_ROW = 2
 
 
@@ -52,23 +49,6 @@ def measure(client: golem.Client) -> None:
         print(f"| {label} | {1000 * seconds(work) / count:.3g} ms |", flush=True)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        ports = Path(folder, "ports.json")
-        flags = [f"--{name}-port=0" for name in ("router", "custom-request", "mcp")]
-        command = [*GOLEM, "server", "run", f"--data-dir={folder}", f"--ports-file={ports}", *flags]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-            try:
-                while not ports.exists() and server.poll() is None:
-                    time.sleep(0.01)
-                url = f"http://127.0.0.1:{json.loads(ports.read_text())['routerPort']}"
-                token = Path(folder, "token").read_text()
-                env = {**os.environ, "GOLEM_URL": url, "GOLEM_AUTH_TOKEN": token}
-                subprocess.run([*GOLEM, "deploy"], cwd=APP, env=env, check=True, stdout=sys.stderr)
-                measure(golem.Client(url, token, "bench"))
-            finally:
-                server.terminate()
-
-
 if __name__ == "__main__":
-    main()
+    with serving() as server:
+        measure(server.client())

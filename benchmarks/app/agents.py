@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator
 
 import httpx
@@ -32,6 +33,9 @@ class Counter:
         if not golem.get(Latch, self.name).watch(release.id):
             release.result()
         return total
+
+    def wait_a_day(self) -> None:
+        time.sleep(86400) if int(self.name) % 2 else golem.Promise[None]().result()
 
     def echo(self, text: str) -> str:
         return text

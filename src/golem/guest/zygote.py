@@ -21,6 +21,7 @@ from golem.guest import (
     native,
     scheduler,
     system,
+    warm_up,
     world,
 )
 from golem.protocol import wire
@@ -86,6 +87,7 @@ def main(control_fd: int) -> NoReturn:
     described = [component.describe(definition) for definition in definitions.values()]
     if any(method.is_async for agent_type in described for method in agent_type.methods):
         import asyncio  # noqa: F401
+    warm_up.run()
 
     gc.collect()
     entropy.find_shared_generators()

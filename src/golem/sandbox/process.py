@@ -197,7 +197,8 @@ class Process:
         self.caller.close()
         self._on_gone(self)
         if (disk := self.caller.grants.view.disk).exists:
-            self._loop.run_in_executor(None, _remove_quietly, disk.root)
+            with contextlib.suppress(RuntimeError):  # The server is shutting down.
+                self._loop.run_in_executor(None, _remove_quietly, disk.root)
 
 
 def _remove_quietly(root: str) -> None:

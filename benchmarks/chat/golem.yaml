@@ -1,0 +1,4 @@
+app: chat
+components:
+  chat:main:
+    module: chat
