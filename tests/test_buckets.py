@@ -56,6 +56,9 @@ def test_blobs_are_read_in_ranges_and_listed_in_pages(run):
         ("golem.kv('a', int)['k'] = 'five'", "valid integer"),
         ("golem.blobs('a')['k'] = bytes(33 * 2**20)", "at most 32 MiB"),
         ("golem.blobs('a').read('k', -1)", "A range"),
+        ("golem.blobs('a').read('k', 1.5)", "as an integer"),
+        ("golem.blobs('a').read('k', -2**70, 2**70)", "A range"),
+        ("golem.kv(5)['k']", "name is text"),
     ],
 )
 def test_bad_input_is_explained(shared_server, name, code, message):

@@ -273,3 +273,47 @@ def test_an_infallible_saga_undoes_each_try_and_uses_new_keys(run, web):
     assert run(code) == "paid"
     assert " ".join(seen.path[1:] for seen in web.seen) == "hold pay release " * 2 + "hold pay"
     assert len({seen.key for seen in web.seen}) == 8
+
+
+def test_a_saga_cannot_begin_inside_a_region(server, name):
+    code = "with golem.atomic(), golem.saga(): pass"
+    assert "saga cannot begin inside" in server.failure(f"Actor({name})", "run", code)["error"]
+
+
+def test_a_step_still_under_way_when_the_saga_fails_is_undone(run):
+    code = """
+        log = []
+        async def slow(): await asyncio.sleep(0.05); log.append("done")
+        async def bad(): raise KeyError
+        try:
+            async with golem.saga() as saga:
+                await asyncio.gather(saga.step(slow, log.append), saga.step(bad, print))
+        except KeyError:
+            log.append("failed")
+        log
+    """
+    assert run(code, "run_async") == ["done", None, "failed"]
+
+
+def test_an_infallible_saga_takes_a_lambda_around_an_async_body(run):
+    code = """
+        async def book(saga, log):
+            log.append("do"); saga.on_failure(log.append, "undo")
+            assert len(log) > 1
+            return log
+        log = []
+        await golem.infallible_saga(lambda saga: book(saga, log), pause=0.01)
+    """
+    assert run(code, "run_async") == ["do", "undo", "do"]
+
+
+def test_a_rerun_that_reads_another_part_of_a_blob_gets_that_part(run, web):
+    web.fallback = lambda e: e.reply(b"", 200 if len(web.seen) > 1 else 400)
+    code = """
+        (blobs := golem.blobs("regions"))[name] = b"data"
+        with golem.atomic():
+            assert post(url) != 400 or name not in blobs
+            data = blobs[name]
+        data.decode()
+    """
+    assert run(code) == "data"

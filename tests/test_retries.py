@@ -141,3 +141,17 @@ def test_idempotency_keys_differ_from_each_other_and_not_across_crashes(start_se
     other = server.call("Actor('b')", "run", "golem.idempotency_key()")
     own, effect, again = (seen.body.decode() for seen in web.seen)
     assert (effect == again, len({own, effect, last, other})) == (True, 4)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "\nwith golem.at_most_once():\n"
+        "    await asyncio.get_running_loop().run_in_executor(None, post, url)",
+        "@golem.at_most_once()\nasync def send(): post(url)\nawait send()",
+    ],
+)
+def test_at_most_once_reaches_pool_jobs_and_async_functions(server, name, web, code):
+    web.fallback = lambda exchange: exchange.hang_up()
+    server.failure(f"Actor({name})", "run_async", code, {"url": web.url})
+    assert len(web.seen) == 1

@@ -122,3 +122,14 @@ def test_any_policy_keeps_to_its_count_and_to_the_longest_delay(policy, most):
     found = delays(policy.max_retries(most), most=80)
     assert len(found) <= most
     assert all(0 <= delay <= 365 * 86400 for delay in found)
+
+
+def test_an_alternative_that_needs_a_missing_property_does_not_spoil_the_others():
+    busy, lost = Failure("status-code") >= 500, Failure("error-type") == "transient"
+    for policy in (
+        P.periodic(1).when(busy | lost),
+        P.periodic(1).when(lost | busy),
+        P.periodic(9).only_if(busy) | P.periodic(1).only_if(lost),
+    ):
+        assert delays(policy, P.periodic(2), most=1) == [1]
+    assert delays(P.periodic(1).when(busy | ~lost), P.periodic(2), most=1) == [2]

@@ -278,3 +278,116 @@ def test_errors_are_the_db_apis_and_the_servers_own_credentials_are_not_lent(sta
         ("golem.sql.connect(url + '&passfile=x')", "InterfaceError"),
     ]:
         assert server.failure(books.clerk(), "run", code)["type"] == f"golem.sql.{expected}", code
+
+
+def test_a_transaction_that_always_loses_its_connection_ends_in_an_error(server, books):
+    books.query("CREATE TABLE marks (id serial, n int)")
+    cut = "SELECT pg_terminate_backend(pg_backend_pid())"
+    code = """
+        with golem.sql.connect(url) as connection:
+            connection.execute("INSERT INTO marks (n) VALUES (1) RETURNING id")
+            connection.execute(cut)
+    """
+    given = {"cut": cut if books.is_postgresql else "KILL connection_id()"}
+    assert "Nothing in the" in server.failure(books.clerk(), "run", code, given)["error"]
+    assert len(server.oplog(books.clerk(), "rewound")) == 5
+
+
+def test_a_regions_rerun_never_gets_another_statements_answer(server, books, web):
+    books.query("CREATE TABLE marks (n int)")
+    web.fallback = lambda e: e.reply(b"", 200 + len(web.seen))
+    code = """
+        connection = golem.sql.connect(url)
+        with golem.atomic():
+            run = post(web) - 200
+            connection.execute("INSERT INTO marks VALUES (%s)", [run])
+            if run == 2:
+                connection.execute("INSERT INTO marks VALUES (0)")
+            connection.commit()
+            assert run > 1
+        run
+    """
+    assert server.call(books.clerk(), "run", code, {"web": web.url}) == 3
+    assert "other statements" in str(server.oplog(books.clerk(), "rewound"))
+    assert (books.query("SELECT n FROM marks"), server.divergence(books.clerk())) == ([(1,)], None)
+
+
+def test_a_transaction_begun_in_words_can_be_rolled_back(server, books):
+    books.query("CREATE TABLE marks (n int)")
+    beginnings = ["START TRANSACTION READ WRITE", "/* tag */ BEGIN; -- note", "COMMIT AND CHAIN"]
+    beginnings += [
+        "BEGIN ISOLATION LEVEL SERIALIZABLE" if books.is_postgresql else "SET autocommit=0"
+    ]
+    code = """
+        for beginning in beginnings:
+            connection = golem.sql.connect(url, autocommit=True)
+            for text in beginning, "INSERT INTO marks VALUES (1)", "ROLLBACK":
+                connection.execute(text)
+        with golem.sql.connect(url, autocommit=True) as connection:
+            connection.execute("START TRANSACTION READ ONLY")
+            connection.execute("SELECT * FROM marks")
+        with golem.sql.connect(url, autocommit=True) as connection:
+            connection.execute("START TRANSACTION READ ONLY")
+            connection.execute("INSERT INTO marks VALUES (2)")
+    """
+    error = server.failure(books.clerk(), "run", code, {"beginnings": beginnings})["error"]
+    assert ("only transaction" in error.lower(), books.query("SELECT n FROM marks")) == (True, [])
+
+
+def test_postgresql_runs_scripts_and_procedures_that_commit(server, books):
+    if not books.is_postgresql:
+        pytest.skip("MySQL takes one statement at a time.")
+    code = """
+        connection = golem.sql.connect(url)
+        connection.execute("BEGIN; CREATE TABLE marks (n int); COMMIT")
+        connection.execute("INSERT INTO marks VALUES (1)")
+        connection.rollback()
+        connection.autocommit = True
+        connection.execute("DO $$ BEGIN INSERT INTO marks VALUES (2); COMMIT; END $$").close()
+    """
+    server.call(books.clerk(), "run", code)
+    assert books.query("SELECT n FROM marks") == [(2,)]
+
+
+def test_a_new_connection_has_the_old_ones_settings(start_server, books):
+    server = start_server("ledgers")
+    if books.is_postgresql:
+        steps = [["SET app.a = %s", ["x"]], ["SET work_mem = '9MB'"], ["RESET work_mem"]]
+        query = "SELECT current_setting('app.a'), current_setting('work_mem')"
+    else:
+        books.query(f"CREATE DATABASE {books.name}_b")
+        steps, query = [["SET @a = %s", ["x"]], [f"USE {books.name}_b"]], "SELECT @a, database()"
+    code = """
+        connection = golem.sql.connect(url, autocommit=True)
+        for step in steps: connection.execute(*step)
+    """
+    server.call(books.clerk(), "run", code, {"steps": steps})
+    ask = (books.clerk(), "run", "connection.execute(query).fetchone()", {"query": query})
+    before = server.call(*ask)
+    assert (before[0], server.restart().call(*ask)) == ("x", before)
+    assert books.is_postgresql or not books.query(f"SHOW TABLES FROM {books.name}_b")
+
+
+def test_sqlalchemy_reflects_indexes_and_heeds_its_options(server, books):
+    books.query("CREATE TABLE marks (id int PRIMARY KEY, n int)")
+    books.query("CREATE INDEX by_n ON marks (n)")
+    code = """
+        import sqlalchemy as sa
+        marks = sa.Table("marks", sa.MetaData(), autoload_with=engine)
+        own = sa.create_engine(engine.url, json_deserializer=lambda text: "mine")
+        with own.connect().execution_options(isolation_level="SERIALIZABLE") as connection:
+            if own.name == "postgresql":
+                words = sa.func.unnest(sa.literal(["a"], sa.ARRAY(sa.Text)))
+                root = sa.type_coerce(sa.func.sqrt(2), sa.Numeric(5, 2))
+                row = connection.execute(sa.select(words, root, sa.cast({}, sa.JSON))).one()
+                assert [*map(str, row)] == ["a", "1.41", "mine"], row
+            level = connection.get_isolation_level()
+        [level, *(index.name for index in marks.indexes)]
+    """
+    assert server.call(books.clerk(), "run", code) == ["SERIALIZABLE", "by_n"]
+
+
+def test_no_part_of_a_badly_quoted_password_is_journaled(server, books):
+    code = "golem.sql.connect('postgresql://me:12/' + 'SECRET'.lower() + '@127.0.0.1/shop')"
+    assert "%2F" in server.failure(books.clerk(), "run", code)["error"]
+    assert "secret" not in str(server.oplog(books.clerk()))

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from golem.protocol import sql_values
 from golem.protocol.sql_values import Json as Json
 from golem.protocol.stores import (
+    BLANK,
     Database,
     Dialect,
     Isolation,
@@ -35,12 +36,22 @@ _DIALECTS: dict[str, tuple[Dialect, int]] = {
     "mariadb": ("mysql", 3306),
 }
 _CONTROL = re.compile(
-    r"\s*(BEGIN|START\s+TRANSACTION|COMMIT|END|ROLLBACK|ABORT)(\s+(WORK|TRANSACTION))?\s*;?\s*",
+    rf"{BLANK}(BEGIN|START\s+TRANSACTION|COMMIT|END|ROLLBACK|ABORT)(\s+(WORK|TRANSACTION))?"
+    rf"(?P<chain>\s+AND\s+CHAIN)?(?P<modes>\s+(ISOLATION|READ|WITH|DEFERRABLE|NOT\s+DEFERRABLE)\b"
+    rf"[A-Z,\s]*)?{BLANK};?{BLANK}",
+    re.IGNORECASE,
+)
+_AUTOCOMMIT = re.compile(
+    rf"{BLANK}SET\s+(SESSION\s+|@@(SESSION\.)?)?autocommit\s*:?=\s*"
+    rf"((?P<on>1|ON|TRUE)|0|OFF|FALSE){BLANK};?{BLANK}",
     re.IGNORECASE,
 )
 _SETTING = re.compile(
-    r"\s*SET\s+(?!LOCAL\b|TRANSACTION\b|CONSTRAINTS\b|STATEMENT\b)", re.IGNORECASE
+    rf"{BLANK}(SET\s++(?!(LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT|GLOBAL|PASSWORD|DEFAULT)\b)"
+    r"|USE\b|DISCARD\s+ALL\b)",
+    re.IGNORECASE,
 )
+_RESET = re.compile(rf"{BLANK}RESET\b", re.IGNORECASE)
 _numbers = itertools.count(1)
 
 
@@ -144,8 +155,8 @@ class Connection:
         self.autocommit = False
         self.isolation_level: Isolation = ""
         self.database, self._password, self._number = database, password, next(_numbers)
-        self._settings: dict[str, None] = {}
-        self._unconfirmed_settings: list[str] = []
+        self._settings: dict[str, bytes] = {}
+        self._unconfirmed_settings: list[tuple[str, bytes]] = []
         self._in_transaction = self._is_lost = False
         self._begun = False
         """By the text BEGIN, which starts a transaction even with `autocommit`."""
@@ -163,7 +174,7 @@ class Connection:
             parameters,
             self.isolation_level,
             self._password,
-            list(self._settings),
+            list(self._settings.items()),
         )
 
     def _ask(self, action: str, text: str = "", parameters: bytes = b"") -> Rows:
@@ -194,8 +205,18 @@ class Connection:
         )
 
     def _execute(self, text: str, sets: list[Parameters]) -> Rows:
+        text.encode()  # A lone surrogate fails here, where the caller can see it.
+        is_mysql = self.database.dialect == "mysql"
         if control := _CONTROL.fullmatch(text):
-            return self._control(control[1].upper())
+            self._control(control[1].upper())
+            self._begun |= bool(control["chain"])
+            if not control["modes"]:  # Otherwise it is the transaction's first statement.
+                return Rows()
+        elif is_mysql and (switch := _AUTOCOMMIT.fullmatch(text)):
+            if switch["on"] and not self.autocommit:
+                self.commit()
+            self.autocommit = bool(switch["on"])
+            return Rows()
         for parameters in sets:
             if isinstance(parameters, str | bytes) or not isinstance(
                 parameters, Sequence | Mapping | None
@@ -213,25 +234,26 @@ class Connection:
             else "begin"
         )
         result = self._ask(action, text, packed)
-        if _SETTING.match(text) and not sets[0]:
-            self._unconfirmed_settings.append(text)
-            if action == "alone" or self.database.dialect == "mysql":
+        if _SETTING.match(text) or (not is_mysql and _RESET.match(text)):
+            self._unconfirmed_settings.append((text, packed))
+            if action == "alone" or is_mysql:
                 self._keep_settings()
         return result
 
-    def _control(self, word: str) -> Rows:
+    def _control(self, word: str) -> None:
         if word in ("COMMIT", "END"):
             self.commit()
         elif word in ("ROLLBACK", "ABORT"):
             self.rollback()
         else:
+            if self.database.dialect == "mysql":  # There, it ends the open transaction.
+                self.commit()
             self._begun = True
-        return Rows()
 
     def _keep_settings(self) -> None:
-        for setting in self._unconfirmed_settings:
-            self._settings.pop(setting, None)
-            self._settings[setting] = None
+        for text, parameters in self._unconfirmed_settings:
+            self._settings.pop(text, None)
+            self._settings[text] = parameters
         self._unconfirmed_settings.clear()
 
     def cursor(self) -> "Cursor":
@@ -338,8 +360,11 @@ def connect(url: str, *, autocommit: bool = False) -> Connection:
         tls, port = options.pop("sslmode", "prefer"), parts.port or port
     except (ValueError, KeyError):
         raise InterfaceError(
-            "Write the URL like postgresql://user:password@host:5432/name."
+            "Write the URL like postgresql://user:password@host:5432/name, "
+            "with the password percent-encoded."
         ) from None
+    if "@" in parts.path + parts.query + parts.fragment:  # Or part of it would be journaled.
+        raise InterfaceError("In a URL's password, write / as %2F, ? as %3F and # as %23.")
     if options.get("charset") == "utf8mb4":
         del options["charset"]
     if options or tls not in get_args(TlsMode):

@@ -23,6 +23,8 @@ class Operation:
     """In an atomic region: what its key is made from, which is the same in every run."""
     forerunner: "Operation | None" = None
     """What had that slot in an earlier run."""
+    has_strayed: bool = False
+    """It is SQL that differs from what an earlier run committed at this point."""
 
     @property
     def request(self) -> Request:

@@ -1,5 +1,6 @@
 """When to try again."""
 
+import contextlib
 import fnmatch
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -49,7 +50,17 @@ def _holds(node: Node, context: Context) -> bool:
     """Raises `KeyError` if it needs a property that the context lacks."""
     name, operands = node
     if name in ("and", "or"):
-        return (all if name == "and" else any)(_holds(part, context) for part in operands)
+        # One part can settle it, in whichever place, and then the others are not needed.
+        settling, missing = name == "or", None
+        for part in operands:
+            try:
+                if _holds(part, context) == settling:
+                    return settling
+            except KeyError as error:
+                missing = error
+        if missing:
+            raise missing
+        return not settling
     if name == "not":
         return not _holds(operands[0], context)
     if name == "propExists":
@@ -89,16 +100,12 @@ class _Evaluation:
                 return float(first)
             case ("andThen", parts):
                 return self._in_sequence(parts, retries, place)
-            case ("union" | "intersect" as name, parts):
+            case ("union", parts):
+                return self._shortest(parts, retries, place)
+            case ("intersect", parts):
                 delays = [self.delay(part, retries, f"{place}/{n}") for n, part in enumerate(parts)]
                 found = [delay for delay in delays if delay is not None]
-                return (
-                    min(found, default=None)
-                    if name == "union"
-                    else max(found)
-                    if found == delays
-                    else None
-                )
+                return max(found) if found == delays else None
         inner = self.delay(node.operands[-1], retries, place + "/")
         return None if inner is None else self._adjusted(node, retries, inner)
 
@@ -115,6 +122,16 @@ class _Evaluation:
             case ("jitter", (factor, _)):
                 return float(min(inner, LONGEST_DELAY_SECONDS) * (1 + factor * self._chance()))
         return inner if _holds(node.operands[0], self._context) else None
+
+    def _shortest(self, parts: tuple[Node, ...], retries: int, place: str) -> float | None:
+        """A part that needs a missing property is left out, unless all do."""
+        delays = []
+        for number, part in enumerate(parts):
+            with contextlib.suppress(KeyError):
+                delays.append(self.delay(part, retries, f"{place}/{number}"))
+        if not delays:
+            raise KeyError(place)
+        return min((delay for delay in delays if delay is not None), default=None)
 
     def _in_sequence(self, parts: tuple[Node, ...], retries: int, place: str) -> float | None:
         began = 0

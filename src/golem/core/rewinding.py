@@ -18,6 +18,7 @@ class Transaction:
     statements: list[Operation]
     checkpoint: "Checkpoint | None" = None
     """For as long as nothing but this transaction has happened since it began."""
+    reruns: int = 0
 
 
 @dataclass(slots=True)
@@ -62,6 +63,9 @@ class Region:
             return
         free = self._free.get(kind, deque())
         if earlier := _counterpart(operation, free):
+            if isinstance(request, Sql) and not request.stands_for(earlier.request):
+                operation.has_strayed = True
+                return
             free.remove(earlier)
             operation.slot = earlier.slot
             operation.forerunner = earlier if earlier.answers else earlier.forerunner or earlier

@@ -251,6 +251,7 @@ class AgentState:
         self._open(checkpoint.operation)
         if isinstance(sql := first.request, Sql):
             self.transactions[sql.connection].statements = [checkpoint.operation]
+            self.transactions[sql.connection].reruns += 1
         elif self.region:
             self.transactions = {
                 n: Transaction(list(s)) for n, s in checkpoint.transactions.items()

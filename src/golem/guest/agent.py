@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class _Host:
     start, cancel = staticmethod(turns.start), staticmethod(turns.cancel)
     wait, export = staticmethod(scheduler.wait), staticmethod(outlets.export)
-    atomic = staticmethod(regions.atomic)
+    atomic, is_in_region = staticmethod(regions.atomic), staticmethod(regions.is_open)
 
     def __init__(self, agent_id: str) -> None:
         self.agent_id = agent_id

@@ -65,9 +65,13 @@ def _other_tasks_paused() -> Iterator[None]:
                 loop.call_soon(handle._run)
 
 
+def is_open() -> bool:
+    return turns.region_start is not None
+
+
 @contextlib.contextmanager
 def atomic() -> Iterator[None]:
-    if turns.region_start is not None:  # Part of the enclosing region.
+    if is_open():  # Part of the enclosing region.
         yield
         return
     lanes = Lanes()

@@ -13,6 +13,7 @@ from golem.guest import (
     native,
     patching,
     polling,
+    pools,
     signals,
     sockets,
     system,
@@ -27,6 +28,7 @@ def install(at: int, seed: bytes) -> None:
     threads.install()
     imports.install()
     event_loops.install()
+    pools.install()
     entropy.install(seed)
     signals.install()
     system.install()

@@ -30,6 +30,9 @@ class ReadKey(_BucketAsk, frozen=True):
     start: int = 0
     end: int | None = None
 
+    def kind_in_region(self) -> object:
+        return ReadKey, self.bucket, self.key, self.start, self.end
+
 
 class WriteKey(_BucketAsk, frozen=True):
     value: bytes | None
@@ -44,6 +47,9 @@ class ListKeys(_BucketAsk, frozen=True):
     is_harmless: ClassVar[bool] = True
 
     after: str | None = None
+
+    def kind_in_region(self) -> object:
+        return ListKeys, self.bucket, self.key, self.after
 
 
 class Stored(Told, frozen=True):
@@ -86,8 +92,8 @@ class Sql(Ask, frozen=True):
     """Packed by `sql_values`: a list of parameter sets."""
     isolation: Isolation = ""
     password: str = ""
-    settings: list[str] = []
-    """`SET` statements to repeat on a new connection. Like the password, they are not stored."""
+    settings: list[tuple[str, bytes]] = []
+    """`SET` statements, with parameters, for a new connection. Like the password, not stored."""
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, password="", settings=[])
@@ -97,6 +103,14 @@ class Sql(Ask, frozen=True):
 
     def kind_in_region(self) -> object:
         return None if self.action in ("open", "close") else (Sql, self.connection)
+
+    def stands_for(self, earlier: object) -> bool:
+        """Whether, in a region's rerun, it can take that step's answer. Parameters may differ."""
+        return (
+            isinstance(earlier, Sql)
+            and self.database == earlier.database
+            and (self.action, self.text) == (earlier.action, earlier.text)
+        )
 
 
 class Rows(Told, frozen=True):
@@ -125,10 +139,12 @@ class Committing(Told, frozen=True):
     result: Rows
 
 
+BLANK = r"(?:\s|(?:--|#)[^\n]*|/\*(?:[^*]|\*(?!/))*\*/)*+"
+"""A pattern for white space and comments."""
 _IMPLICIT_COMMIT = re.compile(
-    r"(?:\s|--[^\n]*\n|#[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
-    r"(?:(?:CREATE|DROP)(?!\s+TEMPORARY)|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|ANALYZE|OPTIMIZE|REPAIR"
-    r"|FLUSH|LOCK|UNLOCK)\b",
+    BLANK
+    + r"(?:(?:CREATE|DROP)(?!\s+TEMPORARY)|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|ANALYZE|OPTIMIZE"
+    r"|REPAIR|FLUSH|LOCK|UNLOCK)\b",
     re.IGNORECASE,
 )
 

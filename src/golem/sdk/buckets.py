@@ -1,5 +1,6 @@
 """Key-value and blob buckets, which all the agents of an app's environment share by name."""
 
+import operator
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, TypeVar, overload
 
@@ -13,10 +14,16 @@ R = TypeVar("R")
 def _ask(request: ReadKey | WriteKey | ListKeys, expected: type[R]) -> R:
     if not isinstance(request.key, str):
         raise TypeError(f"A bucket's keys are text, and {request.key!r} is not.")
-    request.key.encode()  # A lone surrogate fails here, where the caller can see it.
+    if not isinstance(request.bucket.name, str):
+        raise TypeError(f"A bucket's name is text, and {request.bucket.name!r} is not.")
+    (request.bucket.name + request.key).encode()  # A lone surrogate fails where the caller sees it.
     if not isinstance(reply := bridge.ask(bridge.require_host(), request), expected):
         raise bridge.exception_for(reply)
     return reply
+
+
+def _offset(position: int) -> int:
+    return max(-1, min(int(operator.index(position)), 2**62))
 
 
 class _Bucket(MutableMapping[str, T]):
@@ -111,7 +118,7 @@ class Blobs(_Bucket[bytes]):
         return self._read(key, 0, 0).size
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> bytes:
-        return self._read(key, start, end).value
+        return self._read(key, _offset(start), None if end is None else _offset(end)).value
 
 
 @overload

@@ -5,9 +5,10 @@ import inspect
 import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, ParamSpec, Self, TypeVar, overload
+from typing import Any, ParamSpec, Self, TypeVar, cast, overload
 
 from golem.sdk import bridge
+from golem.sdk.errors import Unsupported
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,7 +44,14 @@ class Saga:
     """
 
     def __init__(self) -> None:
+        if bridge.host and bridge.host.is_in_region():
+            raise Unsupported(
+                "A saga cannot begin inside golem.atomic(), because a rerun would take the steps "
+                "that it has undone for done. Put the atomic block inside the saga instead."
+            )
         self._undo: list[Callable[[], Any]] = []
+        self._under_way: set[Awaitable[Any]] = set()
+        """A future for each async step that has begun, settled when it ends."""
 
     def on_failure(
         self, compensate: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs
@@ -61,8 +69,15 @@ class Saga:
         """Runs `execute()`. If the saga later fails, `compensate` gets its result."""
 
         async def later(pending: Awaitable[Any]) -> Any:
-            self.on_failure(compensate, result := await pending)
-            return result
+            import asyncio
+
+            self._under_way.add(ended := asyncio.get_running_loop().create_future())
+            try:
+                self.on_failure(compensate, result := await pending)
+                return result
+            finally:
+                self._under_way.remove(ended)
+                ended.set_result(None)
 
         if inspect.isawaitable(result := execute()):
             return later(result)
@@ -92,6 +107,11 @@ class Saga:
     async def __aexit__(
         self, kind: object, failure: BaseException | None, traceback: object
     ) -> None:
+        import asyncio
+
+        # When one of several gathered steps fails, the others go on, and must be undone too.
+        while failure is not None and self._under_way:
+            await asyncio.shield(next(iter(self._under_way)))
         while failure is not None and self._undo:
             with self._undoing(failure):
                 if inspect.isawaitable(result := self._undo.pop()()):
@@ -125,27 +145,29 @@ def infallible_saga(body: Callable[[Saga], T], /, *, pause: float = 0.1) -> T:
     The pause between tries doubles, up to a minute. Each try's requests have new keys.
     """
 
-    async def run_async(body: Any) -> Any:
+    pauses = _pauses(pause)
+
+    async def run_async(steps: Saga, pending: Awaitable[Any] | None) -> Any:
         import asyncio
 
-        for seconds in _pauses(pause):
+        while True:
             try:
-                async with Saga() as steps:
-                    return await body(steps)
+                async with steps:
+                    return await (pending or cast(Awaitable[Any], body(steps)))
             except CompensationFailed:
                 raise
             except Exception as failure:
-                _report(failure, seconds)
+                _report(failure, seconds := next(pauses))
             await asyncio.sleep(seconds)
-        return None
+            steps, pending = Saga(), None
 
-    if inspect.iscoroutinefunction(body):
-        return run_async(body)  # type: ignore[return-value]
-    pauses = _pauses(pause)
     while True:
+        steps = Saga()
         try:
-            with Saga() as steps:
-                return body(steps)
+            with steps:
+                result = body(steps)
+            # Judged by the result, since a lambda can wrap an async function.
+            return cast(T, run_async(steps, result)) if inspect.iscoroutine(result) else result
         except CompensationFailed:
             raise
         except Exception as failure:

@@ -1,16 +1,19 @@
 """Retry policies in code, and other ways to say how a block's requests are made."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from golem.protocol.retry_policies import NamedPolicy, parse
 from golem.sdk import bridge
 
+F = TypeVar("F", bound=Callable[..., Any])
 Duration = timedelta | float | str
 """A number is in seconds, and text is like "200ms"."""
 
@@ -169,16 +172,42 @@ class RetryPolicy:
         return self._joined("intersect", other)
 
 
-@contextlib.contextmanager
-def _manner(**changes: Any) -> Iterator[None]:
-    token = bridge.manner.set(bridge.manner.get()._replace(**changes))
-    try:
-        yield
-    finally:
-        bridge.manner.reset(token)
+_enclosing: ContextVar[tuple[bridge.Manner, ...]] = ContextVar("golem.enclosing", default=())
+"""Not kept in the `_Manner`, which several tasks may be inside at once."""
 
 
-def retry(policy: RetryPolicy | Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
+class _Manner:
+    """A context manager, and a decorator of plain and async functions."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __enter__(self) -> None:
+        _enclosing.set((*_enclosing.get(), outer := bridge.manner.get()))
+        bridge.manner.set(outer._replace(**self._changes))
+
+    def __exit__(self, *_: object) -> None:
+        *rest, outer = _enclosing.get()
+        _enclosing.set(tuple(rest))
+        bridge.manner.set(outer)
+
+    def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("This cannot decorate a generator. Use it in a `with` block inside.")
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        wrapper = awaited if inspect.iscoroutinefunction(function) else plain
+        return cast(F, functools.wraps(function)(wrapper))
+
+
+def retry(policy: RetryPolicy | Mapping[str, Any]) -> _Manner:
     """Puts a policy ahead of the environment's, for requests and atomic regions in the block."""
     if not isinstance(policy, RetryPolicy):
         policy = (
@@ -186,12 +215,12 @@ def retry(policy: RetryPolicy | Mapping[str, Any]) -> contextlib.AbstractContext
             if "policy" in policy
             else RetryPolicy(policy)
         )
-    return _manner(retry_json=msgspec.json.encode(policy._named()))
+    return _Manner(retry_json=msgspec.json.encode(policy._named()))
 
 
-def at_most_once() -> contextlib.AbstractContextManager[None]:
+def at_most_once() -> _Manner:
     """A request or effect in the block is never made twice. If its fate is unknown, it fails."""
-    return _manner(once=True)
+    return _Manner(once=True)
 
 
 def idempotency_key() -> str:

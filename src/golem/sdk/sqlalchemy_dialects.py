@@ -1,5 +1,7 @@
 """SQLAlchemy's `postgresql+golem://`, `mysql+golem://` and `mariadb+golem://`."""
 
+import json
+from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -7,6 +9,7 @@ from sqlalchemy import types
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 from sqlalchemy.dialects.mysql.mariadb import MariaDBDialect
+from sqlalchemy.dialects.postgresql import pg_catalog
 from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.engine import URL
 
@@ -40,6 +43,11 @@ class _ThroughHost:
         connection.autocommit = level == "AUTOCOMMIT"
         connection.isolation_level = "" if connection.autocommit else level
 
+    def get_isolation_level(self, dbapi_connection: Any) -> Any:
+        """The level is set for each transaction, so the session does not know it."""
+        connection = getattr(dbapi_connection, "dbapi_connection", dbapi_connection)
+        return connection.isolation_level or super().get_isolation_level(dbapi_connection)  # type: ignore[misc]
+
     def is_disconnect(self, e: Exception, connection: Any, cursor: Any) -> bool:
         return False  # The host connects again by itself.
 
@@ -48,7 +56,9 @@ class _Parsed:
     """psycopg has parsed the JSON already."""
 
     def result_processor(self, dialect: Any, coltype: Any) -> Any:
-        return None
+        if (load := dialect._json_deserializer) is None:
+            return None
+        return lambda value: None if value is None else load(json.dumps(value))
 
 
 class _Json(_Parsed, postgresql.JSON): ...
@@ -61,11 +71,14 @@ class _AsDeclared:
     """A number comes as its column's type, whatever the model says."""
 
     asdecimal: bool
+    _effective_decimal_return_scale: Any
 
     def result_processor(self, dialect: Any, coltype: Any) -> Any:
-        from decimal import Decimal
+        def to_decimal(value: Any) -> Decimal:
+            scale = self._effective_decimal_return_scale
+            return Decimal(f"{value:.{scale}f}" if isinstance(value, float) else value)
 
-        convert = (lambda value: Decimal(str(value))) if self.asdecimal else float
+        convert = to_decimal if self.asdecimal else float
         return lambda value: None if value is None else convert(value)
 
 
@@ -73,6 +86,25 @@ class _Numeric(_AsDeclared, types.Numeric[Any]): ...
 
 
 class _Float(_AsDeclared, types.Float[Any]): ...
+
+
+class _Array(postgresql.ARRAY[Any]):
+    render_bind_cast = True
+
+
+class _Spaced:
+    """The catalogue's vectors come as text. Reflecting an index needs them as numbers."""
+
+    def result_processor(self, dialect: Any, coltype: Any) -> Any:
+        return lambda value: None if value is None else [*map(int, value.split())]
+
+
+class _Int2Vector(_Spaced, pg_catalog.INT2VECTOR):
+    cache_ok = True
+
+
+class _OidVector(_Spaced, pg_catalog.OIDVECTOR):
+    cache_ok = True
 
 
 class PostgreSql(_ThroughHost, PGDialect):
@@ -83,6 +115,9 @@ class PostgreSql(_ThroughHost, PGDialect):
         postgresql.JSONB: _Jsonb,
         types.Numeric: _Numeric,
         types.Float: _Float,
+        types.ARRAY: _Array,
+        pg_catalog.INT2VECTOR: _Int2Vector,
+        pg_catalog.OIDVECTOR: _OidVector,
     }
 
 

@@ -17,15 +17,18 @@ from pymysql.constants import CLIENT, ER
 
 from golem.host.databases.driver import CONNECT_SECONDS, Disconnected, Driver, Failed, category_of
 from golem.protocol.sql_values import Json
-from golem.protocol.stores import Sql, SqlFailure, commits_by_itself
+from golem.protocol.stores import BLANK, Sql, SqlFailure, commits_by_itself
 
 _TABLE = """
-    CREATE TABLE IF NOT EXISTS golem_transactions (
+    CREATE TABLE IF NOT EXISTS {} (
         connection CHAR(36) CHARACTER SET ascii PRIMARY KEY, token CHAR(32) CHARACTER SET ascii
     ) ENGINE = InnoDB
 """
-_MARK = "INSERT INTO golem_transactions VALUES (%s, %s) ON DUPLICATE KEY UPDATE token = "
-_READS = re.compile(r"[\s(]*(SELECT|SHOW|DESCRIBE|EXPLAIN|SET)\b", re.IGNORECASE)
+_MARK = "INSERT INTO {} VALUES (%s, %s) ON DUPLICATE KEY UPDATE token = {}"
+_READS = re.compile(
+    BLANK + r"[\s(]*(SELECT|WITH|SHOW|DESCRIBE|EXPLAIN|SET|USE|START|SAVEPOINT|RELEASE)\b",
+    re.IGNORECASE,
+)
 
 
 def _tls_options(request: Sql, ca_file: Path | None) -> dict[str, Any]:
@@ -42,6 +45,8 @@ def _tls_options(request: Sql, ca_file: Path | None) -> dict[str, Any]:
 class MySql(Driver):
     def __init__(self, request: Sql, ca_file: Path | None, name: str) -> None:
         database, self._name, self._has_row = request.database, name, False
+        # Named in full, since the agent may `USE` another database.
+        self._table = f"`{database.name.replace('`', '``').replace('%', '%%')}`.golem_transactions"
         self._options = {
             "host": database.host,
             "port": database.port,
@@ -108,19 +113,20 @@ class MySql(Driver):
 
     def _mark(self, token: str) -> None:
         try:
-            self.command(_MARK + "%s", self._name, token, token)
+            self.command(_MARK.format(self._table, "%s"), self._name, token, token)
         except pymysql.ProgrammingError as error:
             if error.args[0] != ER.NO_SUCH_TABLE:
                 raise
             # On another connection, because making a table would commit this one's work.
             with pymysql.connect(**self._options) as other, other.cursor() as cursor:
-                cursor.execute(_TABLE)
+                cursor.execute(_TABLE.format(self._table), ())
             self._mark(token)
 
     def was_committed(self, token: str) -> bool | None:
         try:
-            self.command(_MARK + "token", self._name, None)  # Waits for an earlier holder's end.
-            sql = "SELECT token FROM golem_transactions WHERE connection = %s FOR UPDATE"
+            # This waits for an earlier holder's end.
+            self.command(_MARK.format(self._table, "token"), self._name, None)
+            sql = f"SELECT token FROM {self._table} WHERE connection = %s FOR UPDATE"
             return bool(self.command(sql, self._name) == token)
         except pymysql.OperationalError as error:
             if error.args[0] in (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK):
@@ -131,5 +137,5 @@ class MySql(Driver):
 
     def retire(self) -> None:
         if self._has_row:
-            self.command("DELETE FROM golem_transactions WHERE connection = %s", self._name)
+            self.command(f"DELETE FROM {self._table} WHERE connection = %s", self._name)
             self.command("COMMIT")

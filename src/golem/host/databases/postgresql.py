@@ -9,9 +9,10 @@ from psycopg.types.json import Jsonb
 
 from golem.host.databases.driver import CONNECT_SECONDS, Disconnected, Driver, Failed, category_of
 from golem.protocol.sql_values import Json
-from golem.protocol.stores import Sql, SqlFailure
+from golem.protocol.stores import Rows, Sql, SqlFailure
 
-_IN_TRANSACTION_BLOCK = "25001"
+_REFUSED_IN_TRANSACTION = ("25001", "2D000")
+"""As `VACUUM` is, and a procedure that commits."""
 
 
 class PostgreSql(Driver):
@@ -58,8 +59,18 @@ class PostgreSql(Driver):
     def begin(self, isolation: str) -> None:
         self.command(f"BEGIN ISOLATION LEVEL {isolation}" if isolation else "BEGIN")
 
+    def _is_idle(self) -> bool:
+        return bool(self.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE)
+
+    def execute(self, request: Sql) -> Rows:
+        was_idle = self._is_idle()
+        result = super().execute(request)
+        if self._is_idle() and not was_idle:  # A script ended it. What follows must not autocommit.
+            self.begin(request.isolation)
+        return result
+
     def needs_no_transaction(self, text: str, failure: SqlFailure | None) -> bool:
-        return failure is not None and failure.code == _IN_TRANSACTION_BLOCK
+        return failure is not None and failure.code in _REFUSED_IN_TRANSACTION
 
     def prepare_commit(self, statements: list[str]) -> str | None:
         if self.connection.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from golem.core.operation import Operation
 from golem.host.databases.driver import Driver, Failed
 from golem.protocol.stores import Sql
@@ -46,8 +48,8 @@ class Session:
             try:
                 if not cell:
                     cell.append(_driver_class(request)(request, self._ca_file, self._name))
-                    for setting in request.settings:
-                        cell[0].command(setting)
+                    for text, parameters in request.settings:
+                        cell[0].execute(replace(request, text=text, parameters=parameters))
                 return work(cell[0])
             except Failed:
                 raise

@@ -21,6 +21,8 @@ from golem.host.operations import Job
 from golem.protocol.stores import Committing, Rows, Sql, SqlFailure
 
 _MAX_CONNECTIONS = 32
+_MAX_RERUNS = 5
+"""A transaction that loses its connection every time, say to a timeout, must end somewhere."""
 _UNDECIDED_SECONDS = 0.05
 _HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f:.]+")
 """Not a socket's path or a list of hosts, both of which libpq would accept."""
@@ -29,6 +31,12 @@ _LOST = SqlFailure(
     "The connection was lost in mid-transaction, and the data has changed since. Nothing in the "
     "transaction took effect. Roll back and run it again, or put it in `with golem.atomic():`.",
     is_lost=True,
+)
+_STRAYED = SqlFailure(
+    "ProgrammingError",
+    "An earlier run of this golem.atomic() block committed other statements on this connection, "
+    "and they stay in effect. This one was not run. Have every run make the same statements, with "
+    "what varies as parameters, or move the transaction out of the block.",
 )
 
 
@@ -55,6 +63,8 @@ class _Step:
 
     async def perform(self) -> Rows:
         request, session = self._request, self._session
+        if self._job.operation.has_strayed and request.action != "rollback":
+            raise Failed(_STRAYED)
         if request.action in ("rollback", "close", "open"):
             await self._roll_back()
             if request.action != "rollback":
@@ -256,11 +266,10 @@ class SqlEffect:
             try:
                 return await step.perform()
             except _Differs:
-                if not (step.transaction and step.transaction.checkpoint):
+                cut = step.transaction
+                if not (cut and cut.checkpoint) or cut.reruns >= _MAX_RERUNS:
                     return _LOST
-                job.agent.rewind(
-                    step.transaction.checkpoint, "A transaction was cut off, and runs again."
-                )
+                job.agent.rewind(cut.checkpoint, "A transaction was cut off, and runs again.")
                 return None
             except Disconnected as lost:
                 session.drop()
