@@ -53,6 +53,11 @@ def test_an_error_reaches_the_reader_after_the_items_before_it(source, team):
         next(stream)
 
 
+def test_an_item_of_the_wrong_type_is_explained(source):
+    with pytest.raises(golem.MethodRaised, match=r"yielded a str .*value: Input should be a valid"):
+        list(source.mistyped())
+
+
 def test_a_client_streams_in_and_out_at_once(source):
     async def converse():
         replies = asyncio.Queue()

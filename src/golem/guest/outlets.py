@@ -12,6 +12,7 @@ from golem.protocol.turns import STREAM_CLOSED, Declined, Emit, EndStream, Raise
 from golem.sdk import bridge
 from golem.sdk.errors import Unsupported
 from golem.sdk.stream_schema import Outgoing
+from golem.sdk.values import explain
 
 if TYPE_CHECKING:
     import asyncio
@@ -75,7 +76,13 @@ class Outlet:
                 "A stream cannot yield inside golem.atomic(), because a rerun could not take back "
                 "what its reader has seen. Yield after the block."
             )
-        json, _ = self.stream.item.draft(item).export(self._export_inner)
+        try:
+            json, _ = self.stream.item.draft(item).export(self._export_inner)
+        except ValueError as error:
+            raise TypeError(
+                f"A stream yielded a {type(item).__name__} that does not fit its annotation or "
+                f"has no JSON form ({explain(error)})."
+            ) from None
         if len(json) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"A stream's item may be at most {format_bytes(MAX_PAYLOAD_BYTES)}.")
         if not self._is_wanted:

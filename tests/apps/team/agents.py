@@ -130,6 +130,9 @@ class Source:
     def total(self, values: Iterator[int], first: int | None = None) -> int:
         return sum(itertools.islice(values, first))
 
+    def mistyped(self) -> Iterator[int]:
+        yield "x"
+
     def broken(self) -> Iterator[int]:
         yield 1
         raise Overdrawn(missing=5)
