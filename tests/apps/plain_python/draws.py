@@ -1,3 +1,4 @@
+import ctypes
 import os
 import random
 import secrets
@@ -12,6 +13,16 @@ import golem
 
 UNSEEDED, SEEDED = random.Random(), random.Random(7)
 tempfile.mkdtemp()
+CPP_STRING = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+
+
+def draw_from_cpp():
+    """Binds `std::random_device` as an extension module would: the first definition wins."""
+    ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+    process, device = ctypes.CDLL(None), ctypes.create_string_buffer(8192)
+    token = (ctypes.c_char_p * 4)(b"default", len("default"))
+    process[f"_ZNSt13random_device7_M_initERK{CPP_STRING}"](device, token)
+    return [process["_ZNSt13random_device9_M_getvalEv"](device) for _ in range(2)]
 
 
 @golem.agent
@@ -27,6 +38,7 @@ class Draws(Case):
                 "urandom": os.urandom(8).hex(),
                 "device": device.read(8).hex(),
                 "ssl": ssl.RAND_bytes(8).hex(),
+                "c++": draw_from_cpp(),
                 "uuid1": uuid.uuid1(),
                 "uuid4": uuid.uuid4(),
                 "tempfile": tempfile.mkdtemp(),

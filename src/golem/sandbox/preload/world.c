@@ -63,6 +63,14 @@ ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     return syscall(SYS_getrandom, buffer, size, flags);
 }
 
+/* C++'s std::random_device would ask the processor, which the gate would never see either. */
+unsigned draw_from_random_device(void *device) __asm__("_ZNSt13random_device9_M_getvalEv");
+unsigned draw_from_random_device(void *device __attribute__((unused))) {
+    unsigned value = 0;
+    while (getrandom(&value, sizeof value, 0) < 0 && errno == EINTR) continue;
+    return value;
+}
+
 /* The C library's resolver needs UDP, so the gate looks names up: see socket_calls.py. */
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found) {
