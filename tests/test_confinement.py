@@ -137,6 +137,28 @@ def test_read_only_files_cannot_be_changed_by_path_or_descriptor(server, run, na
     assert f"filesystem: write {path}" in denials
 
 
+def test_hard_links_are_bounded(run):
+    code = """
+        os.mkdir("/tmp/a"); open("/tmp/a/f", "w").close()
+        result = [attempt(os.link, "/tmp/a", "/tmp/folder")]
+        result += sorted({attempt(os.link, "/tmp/a/f", f"/tmp/a/{n}") for n in range(1000)})
+        for _ in range(30):
+            os.mkdir("/tmp/b")
+            if (buried := attempt(os.rename, "/tmp/a", "/tmp/b/" + "x" * 200)) != "done":
+                break
+            os.rename("/tmp/b", "/tmp/a")
+        result.append(buried)
+    """
+    assert run(code) == ["EPERM", "EMLINK", "done", "ENAMETOOLONG"]
+
+
+def test_an_effect_cannot_link_to_its_agents_files(server, name):
+    agent = f"Script({name})"
+    server.call(agent, "run", "import os; open('/tmp/a', 'w').close(); os.link('/tmp/a', '/b')")
+    code = TOOLS + "[attempt(os.link, path, '/tmp/mine') for path in ('/tmp/a', '/b')]"
+    assert server.call(agent, "run_in_effect", code) == ["EACCES", "EACCES"]
+
+
 def test_an_agent_cannot_open_a_socket(server, name):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)

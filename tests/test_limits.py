@@ -22,6 +22,11 @@ GREEDY = {
         "for file in kept: file.write(bytes(7 * 10**6))\ntime.sleep(9)",
         "disk limit",
     ),
+    "a file that grows under another name": (
+        "import os, time\nfile = open('/a', 'wb'); os.link('/a', '/b'); os.remove('/a')\n"
+        "for _ in range(2): file.write(bytes(5 * 10**6))\nfile.close(); time.sleep(9)",
+        "disk limit",
+    ),
     "file count": ("import os\nfor n in range(300): os.mkdir(f'/{n}')", "more than 200 files"),
     "threads": (
         "import threading, time\n"

@@ -194,6 +194,12 @@ def test_an_explicit_seed_is_kept(new_agent):
     assert new_agent("Draws").seeded() == [FIRST_DRAW_OF_SEED_7] * 2
 
 
+def test_a_hard_link_from_the_import_is_each_agents_own(new_agent):
+    assert new_agent("TidyImport").write_through_link("mine") == "mine"
+    drawn, cached, _ = new_agent("TidyImport").inherited()
+    assert cached == drawn
+
+
 def test_a_tidy_import_is_shared(new_agent):
     drawn, cached, seeded = new_agent("TidyImport").inherited()
     assert (cached, seeded) == (drawn, FIRST_DRAW_OF_SEED_7)
@@ -226,6 +232,10 @@ def test_directory_order_inodes_and_archives(new_agent):
     assert listed == by_stat
     assert len(set(listed)) == len(names)
     assert agent.archive()[0] == sorted(names)
+
+
+def test_hard_links(new_agent):
+    assert new_agent("Files").hard_links() == [[3, 1], ["shared", "shared", "other"], ["second"]]
 
 
 def test_sqlite_rows(new_agent):

@@ -4,6 +4,7 @@ Real modes, times and inode numbers differ between runs and between users, so th
 guest sees are kept here. On the host, everything stays private to the server's user.
 """
 
+import errno
 import itertools
 import os
 import shutil
@@ -28,6 +29,10 @@ FOLDERS = (
     "/usr/share",
     "/workspace",
 )
+_MAX_LINKED_NAMES = 1000
+"""Each rename looks through them, on the server's event loop."""
+_MAX_LINKED_PATH = 2048
+"""Or moving a folder ever deeper would make those names fill the server's memory."""
 _PASSWD = "agent:x:0:0:agent:/home:/bin/sh\n"
 
 
@@ -44,6 +49,7 @@ class Node:
     modified_ns: int
     size_shown: int = 0
     size_counted: int = 0
+    links: int = 1
     touched: bool = False
     """By the guest, as opposed to being seeded."""
 
@@ -62,6 +68,8 @@ class Disk:
         """Real paths of files that may be open for writing. Writes do not pass the gate."""
         self.unlinked: dict[int, int] = {}
         """Sizes of deleted files, which take room for as long as they are open or mapped."""
+        self._linked: dict[str, int] = {}
+        """The real paths of files that have several, each with its inode number."""
 
     def real(self, path: str) -> str:
         if not self.exists:
@@ -93,7 +101,7 @@ class Disk:
     def _copy_touched(self, template: "Disk") -> None:
         """Never writes through a link or over a read-only seed, which is shared with others."""
         read_only = {seed.target for seed in self._seeds if not seed.writable}
-        pending = [("", False)]
+        pending, copies = [("", False)], dict[int, str]()
         while pending:
             folder, is_new = pending.pop()
             for entry in sorted(os.scandir(template.root + folder), key=lambda entry: entry.name):
@@ -111,8 +119,11 @@ class Disk:
                 elif (is_new or node.touched) and path not in read_only and not os.path.isdir(real):
                     if os.path.lexists(real):
                         self.remove(real, os.lstat(real))
-                    shutil.copyfile(entry.path, real, follow_symlinks=False)
-                    self.add(real, node.mode, node.modified_ns)
+                    if (first := copies.setdefault(node.number, real)) != real:
+                        self.link(first, real, os.lstat(first))
+                    else:
+                        shutil.copyfile(entry.path, real, follow_symlinks=False)
+                        self.add(real, node.mode, node.modified_ns)
 
     def add(self, real: str, mode: int, now_ns: int) -> Node:
         found = os.lstat(real)
@@ -129,18 +140,42 @@ class Disk:
 
     def remove(self, real: str, found: os.stat_result) -> None:
         (os.rmdir if stat.S_ISDIR(found.st_mode) else os.unlink)(real)
-        self.forget(found)
+        self._forget(real, found)
 
-    def forget(self, found: os.stat_result) -> None:
+    def link(self, old: str, new: str, found: os.stat_result) -> None:
+        if len(self._linked.keys() | {old, new}) > _MAX_LINKED_NAMES:
+            raise OSError(errno.EMLINK, os.strerror(errno.EMLINK))
+        os.link(old, new, follow_symlinks=False)
+        self._linked[old] = self._linked[new] = found.st_ino
+        node = self.nodes[found.st_ino]
+        node.links, node.touched = node.links + 1, True
+
+    def _forget(self, real: str, found: os.stat_result) -> None:
+        if self._linked.pop(real, None) is not None:
+            other = next(path for path, inode in self._linked.items() if inode == found.st_ino)
+            node = self.nodes[found.st_ino]
+            node.links -= 1
+            if node.links == 1:
+                del self._linked[other]
+            if found.st_ino in self.growing:
+                self.growing[found.st_ino] = other
+            return
         self._bytes -= self.nodes.pop(found.st_ino).size_counted
         self.growing.pop(found.st_ino, None)
         if stat.S_ISREG(found.st_mode):
             self.unlinked[found.st_ino] = found.st_size
 
-    def moved(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str, replaced: os.stat_result | None) -> None:
+        linked = {real: new + real[len(old) :] for real in self._linked if is_within(real, old)}
+        if any(len(real) - len(self.root) > _MAX_LINKED_PATH for real in linked.values()):
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+        os.rename(old, new)
+        if replaced is not None:
+            self._forget(new, replaced)
         for inode, real in self.growing.items():
             if is_within(real, old):
                 self.growing[inode] = new + real[len(old) :]
+        self._linked |= {moved: self._linked.pop(real) for real, moved in linked.items()}
 
     def bytes_in_files(self) -> int:
         for inode, real in self.growing.items():

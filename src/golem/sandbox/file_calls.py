@@ -14,7 +14,7 @@ from golem.sandbox.kernel import AT_FDCWD as CWD
 from golem.sandbox.listener import failure, int32
 from golem.sandbox.view import Place
 
-_NO_FOLLOW, _REMOVE_FOLDER, _EMPTY_PATH = 0x100, 0x200, 0x1000
+_NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
 _NO_REPLACE = 1
 _TIME_NOW, _TIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
 _TWO_TIMES = struct.Struct("4q")
@@ -176,6 +176,20 @@ def _symlink(caller: Caller, target: int, folder: int, address: int) -> None:
     _created(caller, place, 0o777)
 
 
+def _link(caller: Caller, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
+    """Only to a file that the caller may read and write, since the new name could allow both."""
+    if int32(flags) & ~_FOLLOW:
+        raise failure(errno.EINVAL)
+    source, found = _target(caller, old_folder, old, 0 if flags & _FOLLOW else _NO_FOLLOW)
+    if source is None or source.mount or not stat.S_ISREG(found.st_mode):
+        raise failure(errno.EPERM)
+    caller.require("read", source)
+    caller.require("write", source)
+    target = _place_to_create(caller, new_folder, new)
+    caller.grants.view.disk.link(source.real, target.real, found)
+    _touch_parent(caller, target)
+
+
 def _place_to_remove(caller: Caller, folder: int, address: int) -> tuple[Place, os.stat_result]:
     path = caller.text(address)
     place = caller.resolve(folder, path, follow=False)
@@ -207,13 +221,10 @@ def _rename(
         if flags & _NO_REPLACE or target.path == "/":
             raise failure(errno.EEXIST)
         caller.require("delete", target)
-    if source.real == target.real:
+    if replaced is not None and os.path.samestat(moved, replaced):
         return
     disk = caller.grants.view.disk
-    os.rename(source.real, target.real)
-    if replaced is not None:
-        disk.forget(replaced)
-    disk.moved(source.real, target.real)
+    disk.rename(source.real, target.real, replaced)
     disk.node(moved).touched = True
     _touch_parent(caller, source)
     _touch_parent(caller, target)
@@ -283,6 +294,8 @@ HANDLERS: dict[str, Callable[[Caller, tuple[int, ...]], int | OpenFile | None]] 
     "mkdir": lambda c, a: _mkdir(c, CWD, *a[:2]),
     "symlinkat": lambda c, a: _symlink(c, *a[:3]),
     "symlink": lambda c, a: _symlink(c, a[0], CWD, a[1]),
+    "linkat": lambda c, a: _link(c, *a[:5]),
+    "link": lambda c, a: _link(c, CWD, a[0], CWD, a[1], 0),
     "unlinkat": lambda c, a: _unlink(c, *a[:3]),
     "unlink": lambda c, a: _unlink(c, CWD, a[0], 0),
     "rmdir": lambda c, a: _unlink(c, CWD, a[0], _REMOVE_FOLDER),

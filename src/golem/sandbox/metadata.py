@@ -21,6 +21,7 @@ _STATFS = struct.Struct("7q8x3q32x")
 def pack_stat(caller: Caller, place: Place | None, found: os.stat_result) -> bytes:
     kind = stat.S_IFMT(found.st_mode)
     size = _BLOCK if kind == stat.S_IFDIR else found.st_size
+    links = min(found.st_nlink, 1)
     if place is None:
         device, inode, mode, modified = _OTHER_DEVICE, 1, 0o600, EPOCH_NS
     elif place.mount is None:
@@ -31,12 +32,12 @@ def pack_stat(caller: Caller, place: Place | None, found: os.stat_result) -> byt
             if found.st_ino in caller.open_sizes():
                 node.modified_ns = caller.now_ns()
         device, inode, mode, modified = _DISK_DEVICE, node.number, node.mode, node.modified_ns
+        links *= node.links
     else:
         inode = int.from_bytes(hashlib.blake2b(os.fsencode(place.path), digest_size=7).digest())
         mode = 0o755 if found.st_mode & stat.S_IXUSR else 0o644
         # The standard library's bytecode is checked against its sources' real times.
         device, modified = _MOUNT_DEVICE, EPOCH_NS if place.mount.is_layer else found.st_mtime_ns
-    links = min(found.st_nlink, 1)
     mode_and_links = (kind | mode, links) if _ON_ARM else (links, kind | mode)
     times = divmod(modified, 10**9) * 3
     return _STAT.pack(device, inode, *mode_and_links, 0, 0, size, _BLOCK, -(-size // 512), *times)

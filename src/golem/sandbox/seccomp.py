@@ -33,7 +33,7 @@ _ALLOWED = """
 _CONSTANT = {
     # The disk is a cache that replay rebuilds, so syncing it is wasted. Every guest is user 0.
     0: "fsync fdatasync sync syncfs getuid geteuid getgid getegid getgroups getppid",
-    errno.EPERM: "link linkat mknod mknodat bind listen",
+    errno.EPERM: "mknod mknodat bind listen",
     errno.EOPNOTSUPP: """
         fallocate getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
         setxattr lsetxattr fsetxattr

@@ -33,7 +33,8 @@ async def link_files(source: Disk, target: Disk) -> list[str]:
                     if not entry.is_dir(follow_symlinks=False):
                         os.link(entry.name, target.real(path), src_dir_fd=fd, follow_symlinks=False)
                         linked.append(path)
-                        target.add(target.real(path), node.mode, node.modified_ns)
+                        if os.lstat(target.real(path)).st_ino not in target.nodes:
+                            target.add(target.real(path), node.mode, node.modified_ns)
                     elif not os.path.islink(target.real(path)):
                         pending.append(path)
                         os.mkdir(target.real(path), 0o700)

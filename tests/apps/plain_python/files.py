@@ -37,6 +37,30 @@ class Files(Case):
     def inodes(self):
         return [(entry.inode(), os.stat(entry).st_ino) for entry in os.scandir("/workspace")]
 
+    def hard_links(self):
+        os.chdir("/workspace")
+        os.mkdir("old")
+        with open("draft", "w") as file:
+            os.link("draft", "old/first")
+            os.link("draft", "second")
+            os.rename("second", "draft")  # Both name one file, so this does nothing.
+            counts = [os.stat("second").st_nlink]
+            os.rename("old", "new")
+            os.remove("draft")
+            file.write("shared")
+            file.flush()
+            Path("other").write_text("other")
+            texts = [Path("second").read_text()]
+            os.replace("other", "second")
+            shutil.disk_usage("/")
+            counts.append(os.fstat(file.fileno()).st_nlink)
+        try:
+            os.link("new/first", "second")
+        except FileExistsError:
+            texts += [Path("new/first").read_text(), Path("second").read_text()]
+        shutil.rmtree("new")
+        return counts, texts, os.listdir()
+
     def archive(self):
         shutil.copytree("/workspace", "/tmp/copy")
         path = shutil.make_archive("/tmp/archive", "zip", "/tmp/copy")
