@@ -343,6 +343,17 @@ def test_a_refusal_that_the_code_swallows_is_still_reported(new_agent):
     assert "HTTP/1.1" not in agent.failure("lock_twice")["error"]
 
 
+@pytest.mark.parametrize("finishes_first", [True, False])
+def test_a_native_thread_never_wakes_the_event_loop(new_agent, finishes_first):
+    agent = new_agent("Refusals")
+    assert "TimeoutError" in agent.failure("await_native_thread", finishes_first)["type"]
+    assert re.search("native thread.*@golem.effect", agent.server.output(agent.id))
+
+
+def test_a_native_thread_may_wait_for_a_loop_on_its_callers_behalf(new_agent):
+    assert new_agent("Refusals").use_loop_from_native_callback() == ["slept"]
+
+
 @pytest.mark.slow
 def test_a_native_wait_is_reported_with_its_stack(recording):
     server, agent = recording.server, f'Refusals("{fresh_word()}", "")'

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from sys import _current_frames as _real_frames
 from types import FrameType
 
-from golem.guest import clock, garbage, turns
+from golem.guest import clock, garbage, handovers, turns
 from golem.sdk.errors import Deadlock
 
 Condition = Callable[[], object]
@@ -57,7 +57,7 @@ waiting: list[Strand] = []
 interrupts: dict[Callable[[], None], int] = {}
 """Signal handlers for the main thread to call, each once its deadline has passed."""
 
-_switches = _checks = 0
+_switches = _checks = _leaving_ident = 0
 _choosing = _deadlocked = False
 _until_predecessor_is_gone: Callable[[], object] | None = None
 
@@ -100,6 +100,17 @@ def holds_turn() -> bool:
     return not _choosing and current.native_ident == _real_ident()
 
 
+def in_native_thread() -> bool:
+    return _real_ident() not in (current.native_ident, _leaving_ident)
+
+
+def hand_over(deliver: Callable[[], object]) -> None:
+    """For a native thread: see `handovers`."""
+    handovers.hold(deliver)
+    if _choosing:  # Every thread is waiting, so it works for none of them.
+        handovers.drop_all()
+
+
 def _end_time_slice() -> None:
     global _switches
     if not _import_lock_is_held():  # It is a native lock.
@@ -126,6 +137,8 @@ def _park(ready: Condition, deadline: int | None) -> None:
     if _choosing:
         raise Deadlock("A finalizer tried to wait while its thread was giving up the turn.")
     _require_stack(_FRAMES_PER_SWITCH)
+    if handovers.held:
+        handovers.deliver_own()
     me, importing, was_idle = current, clock.importing, _is_idle()
     me.ready, me.deadline = ready, deadline
     waiting.append(me)
@@ -147,11 +160,11 @@ def _park(ready: Condition, deadline: int | None) -> None:
 
 
 def await_baton(me: Strand) -> None:
-    global _choosing, _until_predecessor_is_gone
+    global _choosing, _leaving_ident, _until_predecessor_is_gone
     me.baton.acquire()
     if _until_predecessor_is_gone:
         _until_predecessor_is_gone()
-        _choosing, _until_predecessor_is_gone = False, None
+        _choosing, _leaving_ident, _until_predecessor_is_gone = False, 0, None
 
 
 def leave(until_gone: Callable[[], object]) -> None:
@@ -160,9 +173,9 @@ def leave(until_gone: Callable[[], object]) -> None:
     The interpreter goes on to destroy the thread's locals, which can run Python code, so the
     next thread first waits for that to be over.
     """
-    global current, _choosing, _until_predecessor_is_gone
+    global current, _choosing, _leaving_ident, _until_predecessor_is_gone
     current = _choose()
-    _choosing, _until_predecessor_is_gone = True, until_gone
+    _choosing, _leaving_ident, _until_predecessor_is_gone = True, _real_ident(), until_gone
     current.baton.release()
 
 
@@ -178,6 +191,8 @@ def _deadline_of(strand: Strand) -> float:
 def _end_turn(deadline: int | None) -> None:
     global _switches
     _switches = 0
+    if handovers.held:
+        handovers.drop_all()
     if turns.hosted:
         turns.exchange(deadline)
     elif deadline is not None:

@@ -20,6 +20,14 @@ from case import Case
 import golem
 
 
+def start_native_thread(function):
+    """Returns what joins it, which must be called."""
+    library, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function())
+    library.pthread_create(ctypes.byref(thread), None, routine, None)
+    return lambda routine=routine: library.pthread_join(thread, None)
+
+
 @golem.agent
 class Refusals(Case):
     @property
@@ -119,6 +127,33 @@ class Refusals(Case):
 
     def overfill_pipe(self):
         os.write(os.pipe()[1], bytes(2_000_000))
+
+    async def await_native_thread(self, finishes_first: bool):
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def work():
+            ctypes.CDLL(None).poll(None, 0, 0 if finishes_first else 20)
+            loop.call_soon_threadsafe(done.set)
+
+        join = start_native_thread(work)
+        if finishes_first:
+            join()
+        try:
+            await asyncio.wait_for(done.wait(), 0.2)
+        finally:
+            if not finishes_first:
+                join()
+
+    def use_loop_from_native_callback(self):
+        loop, results = asyncio.new_event_loop(), []
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+
+        def work():
+            future = asyncio.run_coroutine_threadsafe(asyncio.sleep(0.01, "slept"), loop)
+            results.append(future.result())
+
+        start_native_thread(work)()
+        return results
 
     def native_wait(self):
         ctypes.CDLL(None).poll(None, 0, -1)
