@@ -190,6 +190,10 @@ def test_no_draw_repeats_between_agents_or_calls(new_agent):
     assert [name for name in draws[0] if len({str(d[name]) for d in draws}) < 3] == []
 
 
+def test_a_native_threads_draws_shift_no_others(new_agent):
+    assert len(set(new_agent("Draws").beside_native_threads())) == 3
+
+
 def test_an_explicit_seed_is_kept(new_agent):
     assert new_agent("Draws").seeded() == [FIRST_DRAW_OF_SEED_7] * 2
 

@@ -6,7 +6,12 @@ SleepHook = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
 
 
 class _World(ctypes.Structure):
-    _fields_ = (("now_ns", ctypes.c_int64), ("seed", ctypes.c_uint8 * 32), ("sleep", SleepHook))
+    _fields_ = (
+        ("now_ns", ctypes.c_int64),
+        ("seed", ctypes.c_uint8 * 32),
+        ("sleep", SleepHook),
+        ("thread", ctypes.c_int64),
+    )
 
 
 _process = ctypes.PyDLL(None)

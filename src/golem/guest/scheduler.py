@@ -11,11 +11,12 @@ import sys
 from _imp import lock_held as _import_lock_is_held
 from _thread import allocate_lock as _real_lock
 from _thread import get_ident as _real_ident
+from _thread import get_native_id as _kernel_id
 from collections.abc import Callable
 from sys import _current_frames as _real_frames
 from types import FrameType
 
-from golem.guest import clock, garbage, handovers, turns
+from golem.guest import clock, garbage, handovers, native, turns
 from golem.sdk.errors import Deadlock
 
 Condition = Callable[[], object]
@@ -159,9 +160,15 @@ def _park(ready: Condition, deadline: int | None) -> None:
             handler()
 
 
+def claim_entropy() -> None:
+    """Tells the gate which thread has the turn, so that no other's draws shift its own."""
+    native.world.thread = _kernel_id()
+
+
 def await_baton(me: Strand) -> None:
     global _choosing, _leaving_ident, _until_predecessor_is_gone
     me.baton.acquire()
+    claim_entropy()
     if _until_predecessor_is_gone:
         _until_predecessor_is_gone()
         _choosing, _leaving_ident, _until_predecessor_is_gone = False, 0, None
@@ -276,6 +283,7 @@ def become() -> None:
     global _switches, _checks
     _switches = _checks = 0
     main.native_ident = _real_ident()
+    claim_entropy()
     clock.become()
 
 

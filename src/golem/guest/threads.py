@@ -92,6 +92,7 @@ def _get_ident() -> int:
 
 
 def install() -> None:
+    scheduler.claim_entropy()
     replace(
         _thread,
         LockType=locks.Lock,

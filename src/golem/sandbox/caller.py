@@ -8,6 +8,7 @@ import socket
 import stat
 import struct
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from golem.sandbox.kernel import AT_FDCWD
 from golem.sandbox.listener import failure, int32
 from golem.sandbox.view import Place, View
 
-_WORLD = struct.Struct("q32s")  # See preload/world.h.
+_WORLD = struct.Struct("q32s8xq")  # See preload/world.h.
 _MAX_PATH = 4096
 
 
@@ -44,6 +45,8 @@ class Caller:
     def __init__(self, pid: int, shown_pid: int, world_address: int, grants: Grants) -> None:
         self.pid, self.shown_pid, self.grants = pid, shown_pid, grants
         self.calls = 0
+        self.thread = pid
+        """The one whose call is being answered."""
         self.gate_seconds = 0.0
         """The server's processor time spent on its calls, which counts as its own."""
         self.shared_bytes = 0
@@ -56,7 +59,7 @@ class Caller:
         self.waits: set[asyncio.Task[int]] = set()
         self._world_address = world_address
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
-        self._seed, self._draws = b"", 0
+        self._seed, self._draws = b"", Counter[bytes]()
 
     def close(self) -> None:
         for wait in self.waits:
@@ -95,10 +98,15 @@ class Caller:
         return int(self.unpack(_WORLD, self._world_address)[0]) or time.time_ns()
 
     def entropy(self, size: int) -> bytes:
-        seed = self.read(self._world_address, _WORLD.size)[8:]
-        self._draws = self._draws + 1 if seed == self._seed else 0
-        self._seed = seed
-        return hashlib.shake_256(b"%b/%d" % (seed, self._draws)).digest(size)
+        """Threads that do not take turns draw at any moment, so they have a stream apart."""
+        _, seed, holder = self.unpack(_WORLD, self._world_address)
+        if seed != self._seed:
+            self._seed = seed
+            self._draws.clear()
+        stream = seed if holder in (0, self.thread) else seed + b"/others"
+        number = self._draws[stream]
+        self._draws[stream] += 1
+        return hashlib.shake_256(b"%b/%d" % (stream, number)).digest(size)
 
     def deny(self, access: Access) -> OSError:
         self.grants.on_denied(access)

@@ -83,7 +83,7 @@ class Gate:
 
     def _answer(self, process: Process, call: Call) -> None:
         caller, listener = process.caller, self.listener
-        caller.calls += 1
+        caller.calls, caller.thread = caller.calls + 1, call.thread
         is_fork = call.number == _CLONE and call.arguments[0] == process_calls.FORK_FLAGS
         if is_fork and caller.pid == self._zygote_pid and self.forks_allowed:
             self.forks_allowed -= 1

@@ -5,9 +5,12 @@ import secrets
 import sqlite3
 import ssl
 import tempfile
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 from case import Case
+from refusals import start_native_thread
 
 import golem
 
@@ -44,6 +47,19 @@ class Draws(Case):
                 "tempfile": tempfile.mkdtemp(),
                 "sqlite": sqlite3.connect(":memory:").execute("select random()").fetchone(),
             }
+
+    def beside_native_threads(self):
+        """Their number, which comes from a native stopwatch, differs from run to run."""
+        library, now = ctypes.CDLL(None), (ctypes.c_long * 2)()
+        library.clock_gettime(time.CLOCK_MONOTONIC, now)
+
+        def draw():
+            library.getrandom(buffer := ctypes.create_string_buffer(8), 8, 0)
+            return buffer.raw.hex()
+
+        start_native_thread(lambda: [draw() for _ in range(now[1] // 1000 % 200)])()
+        with ThreadPoolExecutor() as pool:
+            return draw(), pool.submit(draw).result(), draw()
 
     def seeded(self):
         random.seed(7)
