@@ -116,6 +116,21 @@ def test_an_exception_reruns_the_region_by_policy_and_then_leaves_it(run, web):
     assert len({seen.key for seen in web.at("/flaky")}) == 1
 
 
+def test_a_rerun_that_assigns_another_value_to_a_key_writes_it(run, web):
+    web.routes["/quote"] = lambda e: e.reply(b"%d" % [1, 2, 1, 30][len(web.at("/quote")) - 1])
+    code = """
+        bucket = golem.kv("quotes", int)
+        with golem.atomic():
+            bucket.modify("runs", lambda n: n + 1, 0)
+            bucket["quote"] = quote = int(post(url + "/quote"))
+            read_back = bucket["quote"]
+            bucket.modify("quote", lambda n: n + 100, 0)
+            assert read_back == quote == 30
+        dict(bucket)
+    """
+    assert run(code) == {"runs": 1, "quote": 130}
+
+
 def test_a_declared_error_leaves_the_region_at_once(server, name, web):
     code = "with golem.atomic(): post(url); raise Overdrawn(missing=1)"
     assert server.failure(f"Actor({name})", "run", code, {"url": web.url})["status"] == 402

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from golem.core.operation import Operation
 from golem.protocol.retry_policies import Attempts
-from golem.protocol.stores import Sql, SqlFailure
+from golem.protocol.stores import Bucket, ReadKey, Sql, SqlFailure, WriteKey
 from golem.protocol.turns import Answer, Command, Refusal, Start
 
 
@@ -56,11 +56,14 @@ class Region:
         self._slots = 0
         self._taken: dict[object, list[Operation]] = {}
         self._free: dict[object, deque[Operation]] = {}
+        self._kinds_by_key: dict[tuple[Bucket, str], set[object]] = {}
 
     def assign(self, operation: Operation) -> None:
         request = operation.request
         if (kind := request.kind_in_region()) is None:
             return
+        if isinstance(request, WriteKey) and request.if_version is None:
+            self._supersede(request)
         free = self._free.get(kind, deque())
         if earlier := _counterpart(operation, free):
             if isinstance(request, Sql) and not request.stands_for(earlier.request):
@@ -75,6 +78,12 @@ class Region:
             operation.slot = f"{self.checkpoint.operation.start.operation}/{self._slots}"
         self._taken.setdefault(kind, []).append(operation)
 
+    def _supersede(self, write: WriteKey) -> None:
+        """A new value is really written, so what earlier runs did with its key no longer counts."""
+        if all(earlier.request != write for earlier in self._free.get(write.kind_in_region(), ())):
+            for kind in self._kinds_by_key.pop((write.bucket, write.key), ()):
+                self._free.pop(kind, None)
+
     def begin_again(self) -> None:
         for kind, taken in self._taken.items():
             earlier = [*taken, *self._free.get(kind, ())]
@@ -86,6 +95,8 @@ class Region:
             ):
                 earlier.pop()
             self._free[kind] = deque(earlier)
+            if isinstance(request := taken[0].request, ReadKey | WriteKey):
+                self._kinds_by_key.setdefault((request.bucket, request.key), set()).add(kind)
         self._taken = {}
 
 

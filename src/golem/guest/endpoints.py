@@ -5,8 +5,6 @@ import errno
 import itertools
 import os
 
-from golem.sdk.errors import Unsupported
-
 FIRST_DESCRIPTOR = 10_000
 """Above any real one, which the sandbox keeps below 1,024."""
 
@@ -48,8 +46,6 @@ class Endpoint:
 
     def raise_error(self) -> None:
         """Raises a copy: the original would gather a traceback, and keep its frames alive."""
-        if isinstance(self.error, Unsupported):
-            raise Unsupported(str(self.error))
         if self.error is not None:
             raise copy.copy(self.error)
 

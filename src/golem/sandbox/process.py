@@ -92,18 +92,20 @@ class Process:
         if not isinstance(message, wire.Output):
             if not self.turns_owed:
                 self.kill("It spoke out of turn.")
-            elif self.caller.grants.view.disk.growing:
-                self._check_disk()
+            elif (disk := self.caller.grants.view.disk).growing or disk.unlinked:
+                self._check_disk(thorough=bool(disk.unlinked))
             self.turns_owed -= 1
             self.turns_done += 1
         if self.owner is not None and not self.dying:
             self.owner.received(message)
 
-    def _check_disk(self) -> None:
+    def _check_disk(self, *, thorough: bool) -> None:
         try:
-            self.caller.check_disk(thorough=False)
+            self.caller.check_disk(thorough=thorough)
         except OverLimit as limit:
             self.kill(str(limit))
+        except (FileNotFoundError, ProcessLookupError, PermissionError):
+            pass  # It has just exited.
         except OSError as error:
             self.kill(f"Its disk could not be measured: {error.strerror}.")
         else:

@@ -75,6 +75,9 @@ class Unsupported(PermissionError):
     def __str__(self) -> str:
         return str(self.strerror)
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (str(self),)
+
 
 class Deadlock(RuntimeError):
     """A wait that could never end: among an agent's own threads, or in a cycle of calls."""
