@@ -57,6 +57,7 @@ REFUSED = [
     ("picture", {"width": 0}, "picture.width: 0 is less than the minimum of 1"),
     ("payment", {"kind": "card"}, '"number" is a required property'),
     ("payment", {}, "kind"),
+    ("payment", {"kind": "cow"}, "kind is 'cow', and not one of 'ca"),
     ("source", "http://a.example.com", "scheme should be 'https'"),
     ("source", "https://a.example.com@example.org", "host should be *.example.com"),
     ("target", "a.gz", "a.gz"),

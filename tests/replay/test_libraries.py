@@ -81,6 +81,7 @@ def test_trio(new_agent):
 REFUSALS = {
     "use_redis": "is not HTTP.*@golem.effect",
     "use_async_redis": "is not HTTP.*@golem.effect",
+    "use_async_grpc": "grpc.aio runs a native event loop.*@golem.effect",
     "use_uvloop": "uvloop is a native event loop.*asyncio.run",
     "use_web_socket": "WebSocket.*@golem.effect",
 }

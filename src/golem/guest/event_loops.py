@@ -25,6 +25,18 @@ def _watch_subclasses(events: ModuleType) -> None:
     events.AbstractEventLoop.__init_subclass__ = classmethod(_check_subclass)
 
 
+def _refuse_grpc(channels: ModuleType) -> None:
+    """Its poller waits in native code, so it would hang before it got to a refused socket."""
+
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise Unsupported(
+            "grpc.aio runs a native event loop, which cannot be replayed. Make this call from a "
+            "function marked @golem.effect."
+        )
+
+    channels.Channel.__new__ = refuse
+
+
 def _watch_native_threads(base_events: ModuleType) -> None:
     events, stock = base_events.events, base_events.BaseEventLoop.call_soon_threadsafe
 
@@ -45,3 +57,4 @@ def _watch_native_threads(base_events: ModuleType) -> None:
 def install() -> None:
     imports.once_imported("asyncio.events", _watch_subclasses)
     imports.once_imported("asyncio.base_events", _watch_native_threads)
+    imports.once_imported("grpc.aio._channel", _refuse_grpc)

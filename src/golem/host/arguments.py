@@ -50,6 +50,19 @@ def _most_telling(errors: Iterable[jsonschema_rs.ValidationError]) -> jsonschema
     return _most_telling(meant[0]) if len(meant) == 1 and meant[0] else error
 
 
+def _unknown_tag(error: jsonschema_rs.ValidationError) -> str | None:
+    """For a value that has none of a union's tags."""
+    tags = [
+        next((it for it in problems if it.schema_path[-1] == "const"), None)
+        for problems in getattr(error.kind, "context", ())
+    ]
+    wrong = [tag for tag in tags if tag and len(tag.instance_path) == len(error.instance_path) + 1]
+    if not wrong or len(wrong) < len(tags):
+        return None
+    known = ", ".join(repr(getattr(tag.kind, "expected_value", None)) for tag in wrong)
+    return f"its {wrong[0].instance_path[-1]} is {wrong[0].instance!r}, and not one of {known}"
+
+
 def problem_with(validator: jsonschema_rs.Validator, value: Any) -> str | None:
     try:
         if validator.is_valid(value):
@@ -57,7 +70,7 @@ def problem_with(validator: jsonschema_rs.Validator, value: Any) -> str | None:
         error = _most_telling(validator.iter_errors(value))
     except ValueError as unreadable:
         return f"{unreadable}."
-    message = error.message
+    message = _unknown_tag(error) or error.message
     if len(message) > _MAX_PROBLEM_LENGTH:  # It begins with the value, and ends with the rule.
         message = f"{message[:100]}... {message[-150:]}"
     place = ".".join(map(str, error.instance_path))[:_MAX_PROBLEM_LENGTH]

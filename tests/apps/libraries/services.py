@@ -104,6 +104,11 @@ class Services(Case):
     async def use_async_redis(self):
         await redis.asyncio.Redis(host="127.0.0.1", port=urlsplit(self.url).port).ping()
 
+    async def use_async_grpc(self):
+        import grpc
+
+        await grpc.aio.insecure_channel(urlsplit(self.url).netloc).unary_unary("/a/b")(b"")
+
     def use_uvloop(self):
         uvloop.run(asyncio.sleep(0))
 
