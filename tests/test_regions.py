@@ -75,11 +75,12 @@ def test_a_region_killed_at_each_point_runs_again_under_the_same_keys(start_serv
         assert len({(seen.path, seen.key, seen.body) for seen in requests}) == 3
         assert len({seen.key for seen in requests}) == 3
         repeats[" ".join(seen.path[1:] for seen in requests)] += 1
-    assert set(repeats) == {
+    # Histories differ in length, as a response comes in one part or two. So the kills may miss the
+    # one place at which the last request is in flight.
+    assert set(repeats) - {"first second after after"} == {
         "first second after",
         "first first second after",
         "first second first second after",
-        "first second after after",
     }
     assert repeats["first first second after"] > 8  # Long after it was answered, too.
 

@@ -334,9 +334,8 @@ def test_a_transaction_begun_in_words_can_be_rolled_back(server, books):
     assert ("only transaction" in error.lower(), books.query("SELECT n FROM marks")) == (True, [])
 
 
+@pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
 def test_postgresql_runs_scripts_and_procedures_that_commit(server, books):
-    if not books.is_postgresql:
-        pytest.skip("MySQL takes one statement at a time.")
     code = """
         connection = golem.sql.connect(url)
         connection.execute("BEGIN; CREATE TABLE marks (n int); COMMIT")
