@@ -1,7 +1,9 @@
 """Measures what grows with agents, history and payloads: python benchmarks/scale.py [NAME]..."""
 
 import asyncio
+import gc
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +14,8 @@ from statistics import median, quantiles
 import psutil
 from serving import GOLEM, Server, serving
 from stub_model import stub_model
+
+import golem
 
 WAITING = int(os.environ.get("WAITING", "10000"))
 
@@ -113,6 +117,48 @@ def conversation() -> None:
         report("The database after 100 model calls that start at 800 KB", size / 1e6, "MB")
 
 
+def overload() -> None:
+    with serving() as server:
+        client, accepted, refusals = server.client(), 0, []
+        client.invoke("Counter", ["busy"], "steps_then_wait", [0, ""], wait=False)
+        while len(refusals) < 1000:
+            began = time.perf_counter()
+            try:
+                client.invoke("Counter", ["busy"], "add", [1], wait=False)
+                accepted += 1
+            except golem.CallFailed:
+                refusals.append(time.perf_counter() - began)
+        report(f"Refusing a call, with {accepted:,} queued", 1e3 * median(refusals), "ms")
+        client.invoke("Latch", ["busy"], "open")
+        time.sleep(1)
+        report("Accepted calls lost", accepted - client.invoke("Counter", ["busy"], "add", [0]), "")
+
+
+def fork() -> None:
+    """What bounds the rate of new agents. Like agents, the children stay."""
+    import httpx  # noqa: F401
+    import pydantic.main  # noqa: F401
+
+    def fork_all() -> None:
+        for _ in range(1000):
+            if (pid := os.fork()) == 0:
+                os.write(ready, b"x")
+                time.sleep(60)
+                os._exit(0)
+            children.append(pid)
+        for _ in children:
+            os.read(heard, 1)
+
+    (heard, ready), children = os.pipe(), []
+    gc.freeze()
+    report(
+        "Bare forks, with asyncio, pydantic and httpx loaded", 1000 / seconds(fork_all), "a second"
+    )
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+
+
 def cli() -> None:
     def run(*command: str) -> float:
         def once() -> None:
@@ -127,6 +173,9 @@ def cli() -> None:
 
 
 if __name__ == "__main__":
-    known = {f.__name__: f for f in (model, conversation, history, cli, resident, waiting)}
+    known = {
+        f.__name__: f
+        for f in (fork, model, conversation, history, overload, cli, resident, waiting)
+    }
     for name in sys.argv[1:] or known:
         known[name]()

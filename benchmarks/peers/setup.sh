@@ -19,7 +19,7 @@ venv() {
 common=(uvloop==0.24.0 httpx==0.29.0)
 front=("${common[@]}" fastapi==0.170.9 uvicorn==0.58.0 httptools==0.9.0)
 
-venv bench --editable "$project" psutil==7.2.2
+venv bench --editable "$project" psutil==7.2.2 httpx==0.29.0
 # The benchmark has no network, so it deploys from this cache.
 GOLEM_CACHE_DIR=$PWD/golem-cache venv-bench/bin/golem build -A "$project/benchmarks/app/golem.yaml"
 venv baseline "${front[@]}"
