@@ -200,6 +200,11 @@ def test_reflection_gives_schemas_that_are_enough_to_make_a_call(run):
     assert run(code) == 105
 
 
+def test_a_stream_from_a_call_by_names_can_be_read(run):
+    code = "list(golem.stream(golem.invoke('Source', [other], 'numbers', [3])['$stream']))"
+    assert run(code) == [0, 1, 2]
+
+
 def test_a_stub_reaches_a_type_that_cannot_be_imported(run):
     code = """
         @golem.remote

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import golem
 from golem import Failure, RetryPolicy
 from golem.core.retry import DEFAULT_RULE, decide
 from golem.protocol.retry_policies import Attempts, InvalidPolicy, NamedPolicy, parse
@@ -99,6 +100,14 @@ def test_mistakes_are_placed_and_explained(policy, predicate, message):
     with pytest.raises(InvalidPolicy) as caught:
         P(policy, predicate)
     assert message in str(caught.value)
+
+
+def test_what_is_no_policy_or_condition_is_named():
+    with pytest.raises(TypeError, match="3 is not a retry policy"):
+        golem.retry(3)
+    for narrow in P.immediate().when, P.immediate().only_if:
+        with pytest.raises(TypeError, match="True is not a condition"):
+            narrow(True)
 
 
 leaves = st.builds(P.exponential, st.integers(0, 99), st.integers(0, 10**6)) | st.builds(

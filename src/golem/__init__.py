@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         invoke,
         invoke_async,
         phantom,
+        stream,
     )
     from golem.sdk.promises import Promise
     from golem.sdk.proxies import Receipt, Scheduled, schedule, trigger
@@ -48,7 +49,9 @@ else:
         "sdk.retries": "Failure RetryPolicy at_most_once idempotency_key retry",
         "sdk.client": "Client",
         "sdk.content": "Binary Multimodal Text",
-        "sdk.inside": "agent_id agent_types complete get get_by_id invoke invoke_async phantom",
+        "sdk.inside": (
+            "agent_id agent_types complete get get_by_id invoke invoke_async phantom stream"
+        ),
         "sdk.promises": "Promise",
         "sdk.proxies": "Receipt Scheduled schedule trigger",
         "sdk.rest": "ServerUnreachable",
@@ -124,5 +127,6 @@ __all__ = [
     "saga",
     "schedule",
     "sql",
+    "stream",
     "trigger",
 ]

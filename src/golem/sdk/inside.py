@@ -8,6 +8,7 @@ import msgspec
 
 from golem.protocol.deployment import AgentType
 from golem.protocol.messaging import (
+    STREAM_START,
     CallAgent,
     CancelCall,
     CloseStream,
@@ -19,7 +20,7 @@ from golem.protocol.messaging import (
 from golem.protocol.turns import Reply, Request, StreamPage
 from golem.sdk import bridge, proxies
 from golem.sdk.proxies import Arguments, Outlet, Receipt
-from golem.sdk.streams import Page
+from golem.sdk.streams import Page, RemoteStream, Stream
 
 if TYPE_CHECKING:
     from golem.sdk.stream_schema import Outgoing
@@ -104,6 +105,13 @@ def complete(promise_id: str, value: object = None, /) -> bool:
         bridge.result_json(_ask(CompletePromise(promise_id, proxies.untyped_json(value))))
         == b"true"
     )
+
+
+def stream(stream_id: str, offset: str = STREAM_START, item_type: Any = Any) -> Stream[Any]:
+    """Reads a stream by its id, such as one in the result of `golem.invoke`."""
+    from golem.sdk.values import value_of
+
+    return RemoteStream(link, stream_id, value_of(item_type), offset)
 
 
 def agent_types() -> list[AgentType]:

@@ -146,15 +146,13 @@ class RetryPolicy:
 
     def only_if(self, condition: Condition) -> "RetryPolicy":
         """Gives up on any other failure."""
-        return self._inside("filteredOn", predicate=condition.node)
+        return self._inside("filteredOn", predicate=_node_of(condition))
 
     def when(self, condition: Condition) -> "RetryPolicy":
         """Leaves any other failure to the environment's policies."""
+        node = _node_of(condition)
         return replace(
-            self,
-            predicate=condition.node
-            if self.predicate is True
-            else {"and": [self.predicate, condition.node]},
+            self, predicate=node if self.predicate is True else {"and": [self.predicate, node]}
         )
 
     def _joined(self, name: str, other: "RetryPolicy") -> "RetryPolicy":
@@ -170,6 +168,14 @@ class RetryPolicy:
 
     def __and__(self, other: "RetryPolicy") -> "RetryPolicy":
         return self._joined("intersect", other)
+
+
+def _node_of(condition: object) -> Any:
+    if not isinstance(condition, Condition):
+        raise TypeError(
+            f"{condition!r} is not a condition. Write one like golem.Failure('status-code') == 429."
+        )
+    return condition.node
 
 
 _enclosing: ContextVar[tuple[bridge.Manner, ...]] = ContextVar("golem.enclosing", default=())
@@ -209,6 +215,11 @@ class _Manner:
 
 def retry(policy: RetryPolicy | Mapping[str, Any]) -> _Manner:
     """Puts a policy ahead of the environment's, for requests and atomic regions in the block."""
+    if not isinstance(policy, RetryPolicy | Mapping):
+        raise TypeError(
+            f"{policy!r} is not a retry policy. Write one like "
+            "golem.RetryPolicy.exponential('200ms').max_retries(3)."
+        )
     if not isinstance(policy, RetryPolicy):
         policy = (
             RetryPolicy(policy["policy"], policy.get("predicate", True))
